@@ -1,0 +1,12 @@
+/* Where gradients end up. A named leaf is the same leaf on every node: each collects the gradient
+ * of its own uses. */
+#pragma once
+
+#include "autograd/context.h"
+
+/* A tensor with the same elements that is the leaf of that name, if the scope records. */
+gw_value *gw_as_named_leaf(gw_scope *scope, gw_value *tensor, const char *name);
+
+/* This node's gradient for a leaf, or nil. With `take`, the context no longer has it. */
+gw_value *gw_leaf_gradient(gw_scope *scope, gw_value *leaf);
+gw_value *gw_named_gradient(gw_scope *scope, const char *name, bool take);

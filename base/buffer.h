@@ -1,0 +1,21 @@
+/* Counted, aligned bytes for tensors and messages. Large blocks are pooled, because touching fresh
+ * pages costs as much as copying into them. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/object.h"
+
+typedef struct gw_buffer {
+    gw_object object;
+    size_t size;
+    char *bytes; /* aligned to 64, and never NULL */
+} gw_buffer;
+
+/* The bytes are not initialised. NULL when out of memory. */
+gw_buffer *gw_buffer_create(size_t size);
+
+/* Whether nobody but the caller holds it, so that writing to it disturbs no reader. */
+bool gw_buffer_is_private(const gw_buffer *buffer);
+
+/* Gives back the pooled blocks that nobody has wanted for two seconds. */
+void gw_buffers_trim(gw_time now);

@@ -1,0 +1,36 @@
+#include "base/descriptor.h"
+
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+void gw_descriptor_close(int *descriptor)
+{
+    if (*descriptor >= 0)
+        close(*descriptor);
+    *descriptor = -1;
+}
+
+void gw_descriptor_close_unseen(int *descriptor)
+{
+    if (*descriptor >= 0)
+        syscall(SYS_close, *descriptor);
+    *descriptor = -1;
+}
+
+int gw_timer_create(void)
+{
+    return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+}
+
+bool gw_timer_set(int timer, gw_time first, gw_time period)
+{
+    struct itimerspec times = {.it_value = gw_timespec(first), .it_interval = gw_timespec(period)};
+    return timerfd_settime(timer, TFD_TIMER_ABSTIME, &times, NULL) == 0;
+}
+
+bool gw_timer_take(int timer)
+{
+    uint64_t times;
+    return read(timer, &times, sizeof times) > 0;
+}

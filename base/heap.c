@@ -1,0 +1,93 @@
+#include "base/heap.h"
+
+#include <malloc.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+enum { STEP = 32, RANK_COUNT = 64, SMALL_CACHE = 32 << 10, LARGE_BLOCK = 16 << 20 };
+
+/* Sanitizers must see each free. */
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
+enum { MOST_CACHED_BYTES = 0 };
+#else
+enum { MOST_CACHED_BYTES = 512 << 10 };
+#endif
+
+/* Rank n has blocks of at least n steps, linked through their first bytes. */
+static _Thread_local struct {
+    void *blocks[RANK_COUNT];
+    size_t room;
+    bool has_begun, is_on;
+} cache;
+
+static pthread_key_t at_thread_exit;
+static bool can_cache;
+
+static void empty_cache(void *unused)
+{
+    (void)unused;
+    for (size_t rank = 0; rank < RANK_COUNT; rank++) {
+        for (void **block; (block = cache.blocks[rank]); free(block))
+            cache.blocks[rank] = *block;
+    }
+    cache.room = 0;
+}
+
+static void create_key(void)
+{
+    can_cache = pthread_key_create(&at_thread_exit, empty_cache) == 0;
+}
+
+static void begin_caching(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_key);
+    cache.has_begun = true;
+    cache.is_on = can_cache && pthread_setspecific(at_thread_exit, &cache) == 0;
+    cache.room = cache.is_on ? MOST_CACHED_BYTES : 0;
+}
+
+void *gw_allocate(size_t size)
+{
+    if (!MOST_CACHED_BYTES || size > (RANK_COUNT - 1) * STEP)
+        return malloc(size);
+    size_t rank = size ? (size + STEP - 1) / STEP : 1;
+    void **block = cache.blocks[rank];
+    if (!block) {
+        if (!cache.has_begun)
+            begin_caching();
+        return malloc(rank * STEP);
+    }
+    cache.blocks[rank] = *block;
+    cache.room += rank * STEP;
+    return block;
+}
+
+void gw_free(void *block)
+{
+    if (!block)
+        return;
+    size_t rank = malloc_usable_size(block) / STEP;
+    if (!rank || rank >= RANK_COUNT || rank * STEP > cache.room) {
+        free(block);
+        return;
+    }
+    *(void **)block = cache.blocks[rank];
+    cache.blocks[rank] = block;
+    cache.room -= rank * STEP;
+}
+
+void gw_heap_rest(void)
+{
+    if (!cache.is_on || MOST_CACHED_BYTES - cache.room <= SMALL_CACHE)
+        return;
+    empty_cache(NULL);
+    cache.room = MOST_CACHED_BYTES;
+}
+
+void gw_heap_expect_large_blocks(void)
+{
+    void *volatile block = malloc(LARGE_BLOCK);
+    free(block);
+}

@@ -1,0 +1,19 @@
+/* malloc with a cache for each thread. A burst of calls takes hundreds of small blocks and then
+ * frees them all, which is far more than malloc's own cache holds.
+ *
+ * The blocks are malloc's, so either pair of functions can free what the other gave. */
+#pragma once
+
+#include <stddef.h>
+
+/* NULL when out of memory. */
+void *gw_allocate(size_t size);
+/* Accepts NULL. */
+void gw_free(void *block);
+
+/* For a thread that may sleep for long: gives its cache back, unless that is small. */
+void gw_heap_rest(void);
+
+/* Has malloc keep freed memory of a few MiB at hand, as it does by itself once a program has freed
+ * a large block. It changes nothing if the program has tuned malloc. */
+void gw_heap_expect_large_blocks(void);

@@ -1,0 +1,31 @@
+#include "base/thread.h"
+
+#include <sched.h>
+#include <signal.h>
+
+bool gw_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    /* A fault must still reach the program's crash handler or a sanitizer. */
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(thread, NULL, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+bool gw_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, gw_time deadline)
+{
+    if (deadline == GW_NEVER)
+        return pthread_cond_wait(condition, mutex) == 0;
+    struct timespec until = gw_timespec(deadline);
+    return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until) == 0;
+}
+
+int gw_core_count(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}

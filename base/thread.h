@@ -1,0 +1,16 @@
+/* What the library needs of threads beyond pthreads itself. */
+#pragma once
+
+#include "base/clock.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+
+/* Starts a thread with all signals blocked, so that they go to the program's own threads. */
+bool gw_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* False once the deadline has passed. */
+bool gw_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, gw_time deadline);
+
+/* The cores that this process may run on. */
+int gw_core_count(void);

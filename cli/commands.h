@@ -1,0 +1,19 @@
+/* The subcommands. Each takes its own name as argv[0], and returns the exit status. */
+#pragma once
+
+enum { GW_EXIT_USAGE = 2 };
+
+int gw_command_run(int argc, char **argv);
+int gw_command_serve(int argc, char **argv);
+int gw_command_demo(int argc, char **argv);
+int gw_command_call(int argc, char **argv);
+int gw_command_bench(int argc, char **argv);
+int gw_command_keygen(int argc, char **argv);
+
+/* What `gradwire demo` runs in each of its processes: the example's main, under another name. */
+#define GW_FASHION_MNIST_COMMAND "fashion-mnist-node"
+int gw_example_fashion_mnist(int argc, char **argv);
+
+/* What `gradwire bench workers-N` runs in each of its workers. */
+#define GW_BENCH_WORKER_COMMAND "bench-worker"
+int gw_command_bench_worker(int argc, char **argv);

@@ -1,0 +1,267 @@
+#include "cli/job.h"
+
+#include "base/thread.h"
+#include "cli/flags.h"
+#include "cli/process.h"
+#include "cli/relay.h"
+#include "proto/store/store.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    STOPPING_GRACE_MS = 2000,   /* from being told to stop to being killed */
+    FINISHING_GRACE_MS = 15000, /* for servers to exit after the last worker */
+    STREAMS = 2,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNALLED = 128,
+};
+
+typedef struct child {
+    gw_role role;
+    char name[32];
+    pid_t process; /* 0 once it is reaped */
+    gw_relay streams[STREAMS];
+} child;
+
+typedef struct launcher {
+    const gw_job *job;
+    gw_node *node;
+    gw_console console;
+    int exits; /* readable when a child has ended */
+    child *children;
+    size_t started, running[GW_ROLE_COUNT];
+    enum { RUNNING, FINISHING, STOPPING } stage;
+    gw_time deadline;
+    int status;
+} launcher;
+
+static void set_number(const char *name, int64_t number, bool replace)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, number);
+    setenv(name, text, replace);
+}
+
+/* Before the node exists, because its threads may read the environment. */
+static void prepare_environment(const gw_job *job)
+{
+    int64_t share = gw_core_count() / (job->servers + job->workers);
+    set_number("GRADWIRE_THREADS", share ? share : 1, false);
+    set_number("GRADWIRE_SERVERS", job->servers, true);
+    set_number("GRADWIRE_WORKERS", job->workers, true);
+    if (job->encrypts)
+        set_number("GRADWIRE_ENCRYPT", 1, true);
+    const char *each_childs_own[] = {"GRADWIRE_JOIN", "GRADWIRE_LISTEN", "GRADWIRE_ROLE",
+                                     "GRADWIRE_RANK", "GRADWIRE_ADVERTISE"};
+    for (size_t i = 0; i < GW_COUNT_OF(each_childs_own); i++)
+        unsetenv(each_childs_own[i]);
+
+    gw_ensure_key();
+}
+
+void gw_ensure_key(void)
+{
+    gw_job_key key;
+    char text[GW_KEY_TEXT_SIZE];
+    if (!getenv("GRADWIRE_KEY") && !getenv("GRADWIRE_KEY_FILE") &&
+        !gw_job_key_load(NULL, &key, &(gw_error){0}) && gw_job_key_generate(text, &(gw_error){0}))
+        setenv("GRADWIRE_KEY", text, true);
+}
+
+static pid_t spawn_in_job(const launcher *self, gw_role role, int64_t rank, char *const *argv,
+                          const int outputs[STREAMS])
+{
+    enum { OWN = 3 };
+    char own[OWN][128];
+    snprintf(own[0], sizeof own[0], "GRADWIRE_JOIN=%s", gw_node_address(self->node));
+    snprintf(own[1], sizeof own[1], "GRADWIRE_ROLE=%s", gw_role_name(role));
+    snprintf(own[2], sizeof own[2], "GRADWIRE_RANK=%" PRId64, rank);
+    size_t inherited = 0;
+    while (environ[inherited])
+        inherited++;
+    char **environment = calloc(OWN + inherited + 1, sizeof(char *));
+    if (!environment)
+        return -1;
+    for (size_t i = 0; i < OWN + inherited; i++)
+        environment[i] = i < OWN ? own[i] : environ[i - OWN];
+    pid_t process = gw_spawn(argv, environment, outputs[0], outputs[1]);
+    free(environment);
+    return process;
+}
+
+/* Servers leave by themselves when the job ends, and so hand in the rest of their trace. */
+static void stop(launcher *self, int status, int signal_for_workers)
+{
+    if (self->stage == STOPPING)
+        return;
+    self->stage = STOPPING;
+    self->status = status;
+    self->deadline = gw_deadline_after(STOPPING_GRACE_MS);
+    for (size_t i = 0; i < self->started; i++) {
+        if (self->children[i].process && self->children[i].role == GW_ROLE_WORKER)
+            kill(-self->children[i].process, signal_for_workers);
+    }
+    gw_store_end_job(self->node);
+}
+
+static void start_child(launcher *self, gw_role role, int64_t rank)
+{
+    const gw_job *job = self->job;
+    char *stock_server[] = {gw_own_executable(), "serve", NULL};
+    char **argv = role == GW_ROLE_SERVER && !job->has_custom_servers ? stock_server : job->program;
+    child *started = &self->children[self->started++];
+    started->role = role;
+    snprintf(started->name, sizeof started->name, "%s%" PRId64, gw_role_name(role), rank);
+    char prefix[sizeof started->name + 3];
+    snprintf(prefix, sizeof prefix, "[%s] ", started->name);
+    bool speaks = job->first_worker_speaks && role == GW_ROLE_WORKER && rank == 0;
+    int outputs[STREAMS] = {
+        gw_relay_open(&started->streams[0], STDOUT_FILENO, speaks ? "" : prefix),
+        gw_relay_open(&started->streams[1], STDERR_FILENO, prefix)};
+    pid_t process =
+        outputs[0] < 0 || outputs[1] < 0 ? -1 : spawn_in_job(self, role, rank, argv, outputs);
+    if (process < 0) {
+        int reason = errno;
+        gw_complain("cannot run '%s': %s", argv[0], strerror(reason));
+        stop(self, reason == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, SIGTERM);
+    } else {
+        started->process = process;
+        self->running[role]++;
+    }
+    for (size_t i = 0; i < STREAMS; i++) {
+        if (outputs[i] >= 0)
+            close(outputs[i]);
+    }
+}
+
+static void on_exit_of(launcher *self, child *ended, int status)
+{
+    ended->process = 0;
+    self->running[ended->role]--;
+    for (size_t i = 0; i < STREAMS; i++) /* its last words come before the verdict */
+        gw_relay_pump(&ended->streams[i], &self->console);
+    if (self->stage == STOPPING)
+        return;
+    if (WIFSIGNALED(status)) {
+        gw_complain("%s was killed by signal %d (%s); stopping the job", ended->name,
+                    WTERMSIG(status), strsignal(WTERMSIG(status)));
+        stop(self, EXIT_SIGNALLED + WTERMSIG(status), SIGTERM);
+    } else if (WEXITSTATUS(status)) {
+        gw_complain("%s failed with status %d; stopping the job", ended->name, WEXITSTATUS(status));
+        stop(self, WEXITSTATUS(status), SIGTERM);
+    } else if (self->stage == RUNNING && !self->running[GW_ROLE_WORKER]) {
+        self->stage = FINISHING;
+        self->deadline = gw_deadline_after(FINISHING_GRACE_MS);
+        gw_store_end_job(self->node);
+    }
+}
+
+static int take_signal(int descriptor)
+{
+    struct signalfd_siginfo received;
+    return read(descriptor, &received, sizeof received) > 0 ? (int)received.ssi_signo : 0;
+}
+
+static void act_on_signals(launcher *self)
+{
+    int received = take_signal(self->console.interruption);
+    if (received) {
+        if (self->stage == STOPPING) /* asked twice */
+            self->deadline = gw_now();
+        self->console.is_hurried = true;
+        stop(self, EXIT_SIGNALLED + received, received);
+    }
+    take_signal(self->exits);
+    int status;
+    for (pid_t process; (process = waitpid(-1, &status, WNOHANG)) > 0;) {
+        for (size_t i = 0; i < self->started; i++) {
+            if (self->children[i].process == process)
+                on_exit_of(self, &self->children[i], status);
+        }
+    }
+}
+
+static void watch(launcher *self, struct pollfd *ready)
+{
+    size_t streams = self->started * STREAMS;
+    while (self->running[GW_ROLE_WORKER] + self->running[GW_ROLE_SERVER]) {
+        int64_t left = gw_milliseconds_until(self->deadline);
+        if (!left && self->stage == FINISHING)
+            gw_complain("a server is still running %d s after the last worker; killing it",
+                        FINISHING_GRACE_MS / 1000);
+        if (!left)
+            return;
+        for (size_t i = 0; i < streams; i++)
+            ready[i] =
+                (struct pollfd){self->children[i / STREAMS].streams[i % STREAMS].from, POLLIN, 0};
+        ready[streams] = (struct pollfd){self->exits, POLLIN, 0};
+        ready[streams + 1] = (struct pollfd){self->console.interruption, POLLIN, 0};
+        poll(ready, streams + 2, left == INT64_MAX ? -1 : (int)left);
+        for (size_t i = 0; i < streams; i++) {
+            if (ready[i].revents)
+                gw_relay_pump(&self->children[i / STREAMS].streams[i % STREAMS], &self->console);
+        }
+        act_on_signals(self);
+        if (self->console.is_broken)
+            stop(self, EXIT_SIGNALLED + SIGPIPE, SIGTERM);
+    }
+}
+
+static void run_children(launcher *self)
+{
+    size_t count = (size_t)(self->job->servers + self->job->workers);
+    sigset_t stops = gw_stop_signals();
+    sigset_t exits;
+    sigemptyset(&exits);
+    sigaddset(&exits, SIGCHLD);
+    self->console.interruption = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
+    self->exits = signalfd(-1, &exits, SFD_CLOEXEC | SFD_NONBLOCK);
+    self->children = calloc(count, sizeof(child));
+    struct pollfd *ready = calloc(count * STREAMS + 2, sizeof *ready);
+    if (self->console.interruption < 0 || self->exits < 0 || !self->children || !ready) {
+        gw_complain("cannot start the job: %s", strerror(errno));
+        self->status = EXIT_FAILURE;
+    } else {
+        for (int64_t rank = 0; rank < self->job->servers && self->stage == RUNNING; rank++)
+            start_child(self, GW_ROLE_SERVER, rank);
+        for (int64_t rank = 0; rank < self->job->workers && self->stage == RUNNING; rank++)
+            start_child(self, GW_ROLE_WORKER, rank);
+        watch(self, ready);
+        gw_kill_descendants();
+        for (size_t i = 0; i < self->started * STREAMS; i++)
+            gw_relay_close(&self->children[i / STREAMS].streams[i % STREAMS], &self->console);
+    }
+    free(ready);
+    free(self->children);
+}
+
+static int supervise(void *job)
+{
+    launcher self = {.job = job, .deadline = GW_NEVER};
+    prepare_environment(job);
+    self.node = gw_node_create(&GW_NODE_OPTIONS(.name = "launcher", .role = GW_ROLE_TOOL,
+                                                .trace_file = self.job->trace_file));
+    if (gw_node_join(self.node) == GW_OK) {
+        run_children(&self);
+    } else {
+        gw_complain("%s", gw_last_error());
+        self.status = EXIT_FAILURE;
+    }
+    if (self.node && gw_node_close(self.node) != GW_OK) {
+        gw_complain("%s", gw_last_error());
+        return self.status ? self.status : EXIT_FAILURE;
+    }
+    return self.status;
+}
+
+int gw_job_run(gw_job *job)
+{
+    return gw_run_guarded(supervise, job);
+}

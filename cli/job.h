@@ -1,0 +1,24 @@
+/* A job on this host. The launcher is itself the job's first node: it keeps the store, so that no
+ * port need be guessed, and it writes the trace, so that a server's death does not lose it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { GW_MOST_PROCESSES = 1024 }; /* of each role */
+
+typedef struct gw_job {
+    int64_t servers, workers;
+    char **program;           /* the workers' */
+    bool has_custom_servers;  /* the servers run the program too */
+    bool first_worker_speaks; /* its standard output has no prefix */
+    bool encrypts;
+    const char *trace_file;
+} gw_job;
+
+/* Returns the first failure's status, or 128 plus its signal. */
+int gw_job_run(gw_job *job);
+
+/* Puts a new key in the environment if there is none and no file can be made for one, as in a
+ * container with no home. A job on one host can do without the file. */
+void gw_ensure_key(void);

@@ -1,0 +1,22 @@
+/* All of gradwire. common.h has the rules on ownership, threads and errors. */
+#ifndef GRADWIRE_GRADWIRE_H
+#define GRADWIRE_GRADWIRE_H
+
+#include <gradwire/autograd.h>
+#include <gradwire/call.h>
+#include <gradwire/common.h>
+#include <gradwire/error.h>
+#include <gradwire/future.h>
+#include <gradwire/io.h>
+#include <gradwire/node.h>
+#include <gradwire/object.h>
+#include <gradwire/ops.h>
+#include <gradwire/optimizer.h>
+#include <gradwire/parameter.h>
+#include <gradwire/peer.h>
+#include <gradwire/reference.h>
+#include <gradwire/scope.h>
+#include <gradwire/tensor.h>
+#include <gradwire/value.h>
+
+#endif

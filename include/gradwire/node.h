@@ -1,0 +1,85 @@
+/* A node is one member of a job. Every node can call and be called, and a process can hold several.
+ * Create one, register its functions, then join.
+ *
+ * Threads: all of these are safe from any thread, but none after gw_node_close.
+ * Errors: they return a status that gw_last_error describes. Given the NULL of a failed
+ * gw_node_create they return that failure, so one check at the end of the set-up is enough. */
+#ifndef GRADWIRE_NODE_H
+#define GRADWIRE_NODE_H
+
+#include <gradwire/value.h>
+
+#define GW_MAX_NODE_NAME 63
+
+typedef enum gw_role {
+    GW_ROLE_WORKER = 0,
+    GW_ROLE_SERVER = 1, /* keeps the parameters that are not placed by name */
+    GW_ROLE_TOOL = 2    /* counted as neither, like the launcher */
+} gw_role;
+
+/* When `join` and `listen` are both NULL and GRADWIRE_JOIN is set, as it is under `gradwire run`,
+ * the environment gives the node its place: its addresses, role, rank and the two counts. It
+ * also gives the last five fields, where they are left as they are (see docs/running.md). */
+typedef struct gw_node_options {
+    size_t size;
+    const char *join; /* HOST:PORT of any member; NULL starts a new job */
+    /* HOST:PORT, or "none" to only dial out. NULL takes a free port on the way to `join`, or on
+     * loopback. */
+    const char *listen;
+    const char *advertise; /* where others should dial, if not there; port 0 is the one bound */
+    const char *name; /* letters, digits and "_.-"; NULL gives "worker0", "server1" and so on */
+    const char *key;  /* NULL reads GRADWIRE_KEY, GRADWIRE_KEY_FILE or the user's key file */
+    const char *trace_file; /* on the job's first node: write a trace of the whole job here */
+    gw_role role;
+    int rank;           /* among the nodes of its role; -1 takes the lowest that is free */
+    int servers;        /* how many the job has, or 0 if they come and go */
+    int workers;        /* likewise */
+    int64_t timeout_ms; /* for joining, and for each call in a scope with no deadline of its own */
+    int64_t silence_ms; /* the first node declares a member dead, or a member it, after this long */
+    int64_t budget_bytes; /* for the requests that wait or run here; past it, callers wait */
+    const char *faults;   /* packets to drop, delay or repeat, for testing */
+    bool encrypt;         /* with CURVE; all of a job's nodes must, or none */
+    bool check_leaks;     /* makes gw_node_close fail if the program still holds references */
+} gw_node_options;
+
+#define GW_NODE_OPTIONS(...)                                                                       \
+    ((gw_node_options){.size = sizeof(gw_node_options),                                            \
+                       .rank = -1,                                                                 \
+                       .timeout_ms = 60000,                                                        \
+                       .silence_ms = 10000,                                                        \
+                       .budget_bytes = 64 << 20,                                                   \
+                       __VA_ARGS__})
+
+/* Reads the key and binds the port. NULL options mean the defaults. Returns NULL on failure.
+ * Ownership: the caller ends it with gw_node_close. */
+GW_API gw_node *gw_node_create(const gw_node_options *options);
+
+/* Enters the job and starts to serve. A worker then waits until `servers` servers and `workers`
+ * workers have joined. The job's first node may start later than this one. */
+GW_API gw_status gw_node_join(gw_node *node);
+
+/* Blocks, while the node serves, until the job ends (GW_OK) or is lost. For a server's main. */
+GW_API gw_status gw_node_wait(gw_node *node);
+
+/* Lets running functions finish, leaves the job and frees the node. Its references are
+ * released, and values that it owns are gone for other nodes. Closing the job's first node
+ * ends the job. Scopes and values may outlive the node; their calls then fail.
+ * Threads: not from one of the node's own functions. Errors: a trace that could not be written, or
+ * with .check_leaks references that are still held. */
+GW_API gw_status gw_node_close(gw_node *node);
+
+/* Closes gracefully. The node goes on serving until every worker has called this or is gone, and
+ * all the work in the job is done, one-way calls included. The timeout may be GW_TIMEOUT_NONE.
+ * Errors: the node is closed whatever happens. A timeout names the workers that are missing. */
+GW_API gw_status gw_node_shutdown(gw_node *node, int64_t timeout_ms);
+
+GW_API gw_role gw_node_role(const gw_node *node);
+/* The numeric HOST:PORT that the node listens on, or "". It lives as long as the node. */
+GW_API const char *gw_node_address(const gw_node *node);
+/* The name and the rank are known once the node has joined. */
+GW_API const char *gw_node_name(const gw_node *node);
+GW_API int gw_node_rank(const gw_node *node);
+/* How many nodes of a role the job has: the fixed count, or else those that are in it now. */
+GW_API int gw_node_count(gw_node *node, gw_role role);
+
+#endif

@@ -1,0 +1,46 @@
+/* A scope owns the temporaries, futures, deadline, autograd context and first error of one unit of
+ * work, so that the work needs one check and no frees. */
+#ifndef GRADWIRE_SCOPE_H
+#define GRADWIRE_SCOPE_H
+
+#include <gradwire/error.h>
+
+#define GW_TIMEOUT_DEFAULT (-1)
+#define GW_TIMEOUT_NONE INT64_MAX
+
+typedef struct gw_scope_options {
+    size_t size;
+    /* One deadline for all calls in the scope, which the calls that they make inherit. With
+     * GW_TIMEOUT_DEFAULT each call has the node's timeout instead, from the time that it starts. */
+    int64_t timeout_ms;
+    /* Opens an autograd context, which follows the scope's calls and closes with the scope. */
+    bool record_gradients;
+} gw_scope_options;
+
+#define GW_SCOPE_OPTIONS(...)                                                                      \
+    ((gw_scope_options){                                                                           \
+        .size = sizeof(gw_scope_options), .timeout_ms = GW_TIMEOUT_DEFAULT, __VA_ARGS__})
+
+/* Opens a scope. NULL options mean the defaults. With a NULL node, all but calls work.
+ * Ownership: the caller ends it with gw_scope_end.
+ * Errors: never returns NULL. Bad options or lack of memory give a scope that has failed. */
+GW_API gw_scope *gw_scope_begin(gw_node *node, const gw_scope_options *options);
+
+/* Opens a child, which shares the parent's autograd context and cannot outlast its deadline, but
+ * has its own temporaries and its own error. That is how to retry. The child of a scope that has
+ * failed starts with that failure.
+ * Threads: several threads may open children of a parent that nothing else is using. */
+GW_API gw_scope *gw_scope_nest(gw_scope *parent, const gw_scope_options *options);
+
+/* Waits for the scope's unfinished calls (or cancels them, if it has failed), frees what it owns,
+ * and returns its first error, which gw_last_error then describes. */
+GW_API gw_status gw_scope_end(gw_scope *scope);
+
+/* The first error so far, which gw_last_error then describes. */
+GW_API gw_status gw_scope_status(const gw_scope *scope);
+
+/* Fails the scope, unless it has failed already. Returns NULL, for `return gw_fail(...)`. */
+GW_API gw_value *gw_fail(gw_scope *scope, gw_status status, const char *format, ...)
+    GW_PRINTF(3, 4);
+
+#endif

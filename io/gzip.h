@@ -1,0 +1,13 @@
+/* A filter that unpacks a stream if it starts as gzip does, and otherwise passes it through. It
+ * goes by the content, since browsers and servers unpack files without renaming them. */
+#pragma once
+
+#include "io/source.h"
+
+typedef struct gw_gunzip gw_gunzip;
+
+/* Owned by the scope. */
+gw_gunzip *gw_gunzip_create(gw_scope *scope, gw_sink output);
+gw_sink gw_gunzip_sink(gw_gunzip *gunzip);
+/* Fails the scope if the stream ended early. */
+void gw_gunzip_finish(gw_scope *scope, gw_gunzip *gunzip);

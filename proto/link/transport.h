@@ -1,0 +1,69 @@
+/* Reliable messages between nodes, by id. It dials when there is something to send, proves the key
+ * on each connection, keeps a channel for each peer, and dials again when a connection breaks.
+ * Between two nodes that have no way to connect, the founder relays the packets.
+ *
+ * Threads: as for the link, which the caller drives. */
+#pragma once
+
+#include "proto/link/assembly.h"
+#include "proto/link/link.h"
+
+/* The node that started the job. It gives the others their ids, which are never used again. */
+enum { GW_FOUNDER = 1 };
+
+typedef struct gw_transport gw_transport;
+
+typedef enum gw_transport_event_kind {
+    GW_TRANSPORT_NOTHING,  /* something happened that needs nothing of the caller */
+    GW_TRANSPORT_PROGRESS, /* likewise, but a large message is on the move, so more will follow */
+    GW_TRANSPORT_TICK,
+    GW_TRANSPORT_DELIVERY,
+    /* Only between the founder and another node, which exchange heartbeats: the peer refuses
+     * connections, or has been silent too long. It is repeated until the peer is forgotten. */
+    GW_TRANSPORT_UNREACHABLE
+} gw_transport_event_kind;
+
+typedef struct gw_transport_event {
+    gw_transport_event_kind kind;
+    uint32_t peer;
+    gw_delivery delivery;
+    const gw_error *reason; /* valid until the caller's lock is released */
+} gw_transport_event;
+
+typedef struct gw_transport_options {
+    const gw_job_key *key;
+    const gw_address *founder; /* or any member's; NULL makes this node the founder */
+    int64_t silence_ms;
+    const char *faults; /* may be NULL */
+} gw_transport_options;
+
+/* Borrows the link. */
+gw_transport *gw_transport_create(gw_link *link, const gw_transport_options *options,
+                                  gw_error *error);
+void gw_transport_destroy(gw_transport *transport);
+
+/* 0 until the founder has let this node in, which the first message to it brings about. */
+uint32_t gw_transport_id(const gw_transport *transport);
+
+/* The node at the address that this one was given to join through. */
+uint32_t gw_transport_first_contact(const gw_transport *transport);
+
+/* Until a peer's address is known, or it dials this node, messages to it are relayed. */
+bool gw_transport_locate(gw_transport *transport, uint32_t id, const gw_address *address);
+
+/* False when out of memory. Not for a peer that was forgotten. */
+bool gw_transport_send(gw_transport *transport, uint32_t id, const gw_parts *message,
+                       gw_haste haste);
+
+/* Drops the peer's connections and what is queued for it, and refuses it from now on. */
+void gw_transport_forget(gw_transport *transport, uint32_t id);
+bool gw_transport_has_forgotten(const gw_transport *transport, uint32_t id);
+
+/* Why the last attempt to connect to a peer failed; "" if it did not. */
+const char *gw_transport_trouble(const gw_transport *transport, uint32_t id);
+
+/* Whether everything sent has been acknowledged. With `probe`, asks for what has not. */
+bool gw_transport_is_drained(gw_transport *transport, bool probe);
+
+/* For the driver: the next event, if there is one. */
+bool gw_transport_next(gw_transport *transport, gw_transport_event *event);

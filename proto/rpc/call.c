@@ -1,0 +1,234 @@
+#include "proto/rpc/call.h"
+
+#include "base/text.h"
+#include "proto/rpc/arrivals.h"
+#include "proto/rpc/events.h"
+
+void gw_reply_arrived(gw_decoder *decoder, const gw_delivery *delivery, const gw_envelope *envelope,
+                      gw_fields *fields)
+{
+    gw_scope *scope = decoder->scope;
+    gw_node *node = scope->node;
+    pthread_mutex_lock(&node->lock);
+    gw_admission_hear_limit(node, decoder->from, envelope->limit);
+    gw_future *future = gw_dict_get(&node->pending, GW_KEY_OF(envelope->call));
+    future = future && future->to == decoder->from ? gw_object_retain(future) : NULL;
+    pthread_mutex_unlock(&node->lock);
+
+    /* A reply that comes too late is still read, so that its references are settled. */
+    gw_value *result = NULL;
+    scope->context = future ? gw_object_retain(future->context) : NULL;
+    if (gw_ok(scope) && envelope->kind == GW_MESSAGE_ERROR) {
+        gw_read_error(fields, &scope->error);
+    } else {
+        if (!fields->left)
+            gw_fail(scope, GW_ERR_PROTOCOL, "the reply has no result");
+        result = gw_decode(decoder, gw_read_object(fields));
+        if (future && delivery->transfer)
+            gw_arrivals_add_reply(scope, decoder->from, delivery->transfer, future, result);
+        scope->error.outcome = GW_OUTCOME_UNKNOWN;
+    }
+    if (future)
+        future->reply_arrow = envelope->trace;
+    if (future && !(gw_ok(scope) && delivery->transfer))
+        gw_future_finish(future, gw_ok(scope) ? result : NULL, &scope->error);
+    gw_object_release(future);
+}
+
+gw_time gw_call_deadline(const gw_scope *scope)
+{
+    return scope->has_deadline ? scope->deadline
+                               : gw_deadline_after(scope->node->settings.timeout_ms);
+}
+
+void gw_locate_call(gw_error *error, gw_node *node, uint32_t to, const char *function)
+{
+    if (error->status != GW_OK && *function)
+        gw_error_locate(error, "'%s' on %s", function, gw_node_name_of(node, to));
+}
+
+/* With a future, that is pending from before the request can be answered. */
+static void try_posting(gw_scope *scope, uint32_t to, const gw_delivery *request, gw_future *future,
+                        gw_haste haste)
+{
+    gw_node *node = scope->node;
+    pthread_mutex_lock(&node->lock);
+    bool can_go = future && !future->done.is_open
+                      ? gw_future_enter(future, &scope->error)
+                      : gw_node_can_reach_locked(node, to, &scope->error);
+    if (can_go && to == node->id)
+        gw_node_visit(node, request);
+    else if (can_go && !gw_transport_send(node->transport, to, &request->message, haste))
+        gw_scope_no_memory(scope);
+    else if (can_go)
+        gw_driver_note_call(node);
+    pthread_mutex_unlock(&node->lock);
+}
+
+/* Takes the message, whose references have been counted as sent by now. */
+static void post(gw_scope *scope, uint32_t to, gw_parts message, gw_future *future, gw_haste haste)
+{
+    gw_patience patience = {0};
+    if (!gw_ok(scope))
+        return;
+    do
+        try_posting(scope, to, &(gw_delivery){.message = message}, future, haste);
+    while (gw_outwait_shortage(&patience, &scope->error));
+    gw_parts_clear(&message);
+}
+
+static void send_request(gw_scope *scope, uint32_t to, gw_envelope *envelope, gw_args args,
+                         gw_future *future)
+{
+    gw_node *node = scope->node;
+    if (scope->context)
+        envelope->context = node->context_hooks.leaving(scope, to);
+    post(scope, to, gw_encode_request(scope, &node->codec, to, envelope, args), future,
+         GW_PROMPTLY);
+}
+
+static void init_sender(gw_scope *sender, const gw_scope *scope, gw_call_flags flags)
+{
+    gw_scope_init_child(sender, scope);
+    if (flags != GW_WITH_CONTEXT) {
+        gw_object_release(sender->context);
+        sender->context = NULL;
+    }
+    sender->deadline = gw_call_deadline(scope);
+    sender->has_deadline = true;
+}
+
+static bool name_call(gw_scope *sender, const char *function, char name[GW_MAX_FUNCTION_NAME + 1])
+{
+    if (!gw_text_check_name(function, GW_MAX_FUNCTION_NAME, "function", &sender->error))
+        return false;
+    gw_text_copy(name, GW_MAX_FUNCTION_NAME + 1, function);
+    return true;
+}
+
+static void send_call(gw_scope *sender, uint32_t to, gw_envelope *envelope, gw_args args,
+                      gw_call_flags flags, gw_future *future)
+{
+    if (!gw_values_present(sender, args) ||
+        (flags != GW_AS_CONTROL && !gw_admission_obtain(sender, to, args, envelope)))
+        return;
+    envelope->timeout_ms = gw_milliseconds_until(sender->deadline);
+    if (envelope->timeout_ms) {
+        if (!envelope->call && !envelope->keep) /* nobody would hear that it was too late */
+            envelope->timeout_ms = GW_TIMEOUT_NONE;
+        int64_t began = gw_span_begin(sender->spans);
+        envelope->trace = gw_arrow_start(sender->spans, GW_SPAN_CALL, 0);
+        if (future)
+            future->is_traced = envelope->trace != 0;
+        send_request(sender, to, envelope, args, future);
+        gw_span_end(sender->spans, began, GW_SPAN_CALL, envelope->function);
+    } else {
+        gw_fail(sender, GW_ERR_TIMEOUT, "the deadline had passed before the call began");
+    }
+    if (!gw_ok(sender))
+        gw_admission_give_back(sender->node, to, envelope);
+}
+
+gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                         gw_call_flags flags)
+{
+    gw_future *future = gw_future_create(scope, GW_FUTURE_CALL);
+    if (!future)
+        return NULL;
+    gw_scope sender;
+    gw_envelope envelope = {.call = future->number};
+    init_sender(&sender, scope, flags);
+    future->context = gw_object_retain(sender.context);
+    future->to = to;
+    future->deadline = sender.deadline;
+    if (name_call(&sender, function, future->function)) {
+        memcpy(envelope.function, future->function, sizeof envelope.function);
+        send_call(&sender, to, &envelope, args, flags, future);
+    }
+    if (!gw_ok(&sender))
+        gw_future_finish(future, NULL, &sender.error);
+    gw_scope_clear(&sender);
+    return future;
+}
+
+void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                     uint64_t keep)
+{
+    if (!gw_node_of(scope))
+        return;
+    gw_scope sender;
+    gw_envelope envelope = {.keep = keep};
+    init_sender(&sender, scope, GW_WITH_CONTEXT);
+    if (name_call(&sender, function, envelope.function))
+        send_call(&sender, to, &envelope, args, GW_WITH_CONTEXT, NULL);
+    gw_locate_call(&sender.error, scope->node, to, envelope.function);
+    gw_scope_leave_child(&sender, scope, NULL);
+}
+
+bool gw_notify(gw_scope *scope, uint32_t to, const char *function, gw_args args)
+{
+    gw_scope sender;
+    gw_envelope envelope = {.timeout_ms = GW_TIMEOUT_NONE};
+    gw_text_copy(envelope.function, sizeof envelope.function, function);
+    init_sender(&sender, scope, GW_AS_CONTROL);
+    gw_patience patience = {0};
+    gw_parts message;
+    do
+        message = gw_encode_request(&sender, &sender.node->codec, to, &envelope, args);
+    while (gw_ok(scope) && gw_outwait_shortage(&patience, &sender.error));
+    post(&sender, to, message, NULL, GW_AT_LEISURE);
+    gw_scope_clear(&sender);
+    return sender.error.status != GW_ERR_NO_MEMORY;
+}
+
+bool gw_notify_numbers(gw_node *node, uint32_t to, const char *function, const uint64_t *numbers,
+                       size_t count)
+{
+    gw_scope scope;
+    gw_scope_init_on(&scope, node);
+    gw_patience patience = {0};
+    gw_row args;
+    do {
+        args = (gw_row){.scope = &scope};
+        for (size_t i = 0; i < count; i++)
+            gw_row_add(&args, gw_int(&scope, (int64_t)numbers[i]));
+    } while (gw_outwait_shortage(&patience, &scope.error));
+    bool had_memory = gw_notify(&scope, to, function, gw_row_args(&args));
+    gw_scope_clear(&scope);
+    return had_memory;
+}
+
+gw_value *gw_call_and_wait(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                           gw_call_flags flags)
+{
+    if (!gw_ok(scope))
+        return NULL;
+    gw_scope call; /* so that a long-lived scope collects results but not futures */
+    gw_scope_init_child(&call, scope);
+    if (!GW_RESERVE(scope->owned, 1)) /* now, while a failure still means that it did not run */
+        gw_scope_no_memory(&call);
+    gw_value *result = gw_wait(&call, gw_call_start(&call, to, function, args, flags));
+    return gw_scope_leave_child(&call, scope, result);
+}
+
+gw_value *gw_call(gw_scope *scope, const char *to, const char *function, gw_args args)
+{
+    return gw_call_and_wait(scope, gw_node_find(scope, to), function, args, GW_WITH_CONTEXT);
+}
+
+gw_future *gw_call_async(gw_scope *scope, const char *to, const char *function, gw_args args)
+{
+    if (!gw_ok(scope))
+        return NULL;
+    uint32_t id = gw_node_find(scope, to);
+    if (id)
+        return gw_call_start(scope, id, function, args, GW_WITH_CONTEXT);
+    gw_error unknown = scope->error; /* which is the future's, and not the scope's */
+    scope->error.status = GW_OK;
+    return gw_future_finished(scope, NULL, &unknown);
+}
+
+void gw_send(gw_scope *scope, const char *to, const char *function, gw_args args)
+{
+    gw_call_one_way(scope, gw_node_find(scope, to), function, args, 0);
+}

@@ -1,0 +1,43 @@
+/* The caller's side of a call. */
+#pragma once
+
+#include "proto/rpc/future.h"
+
+/* (call): the caller no longer wants the result of that call, or the room that it got. */
+#define GW_CANCEL "gw.cancel"
+
+typedef enum gw_call_flags {
+    GW_WITH_CONTEXT,
+    /* For the library's own calls, along which no gradient comes back. */
+    GW_WITHOUT_CONTEXT,
+    /* The same for those of which each thread has only a few at a time. They never wait for room.
+     */
+    GW_AS_CONTROL
+} gw_call_flags;
+
+/* Any failure but lack of memory goes to the future. */
+gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                         gw_call_flags flags);
+gw_value *gw_call_and_wait(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                           gw_call_flags flags);
+/* No reply comes: the callee keeps the result under this number, or drops it if that is 0. A
+ * failure to send goes to the scope. */
+void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                     uint64_t keep);
+
+/* A one-way control call with no deadline or trace, for a function that runs in order. It does not
+ * fail the scope, since a node that is gone needs no news, and is false only for lack of memory. */
+bool gw_notify(gw_scope *scope, uint32_t to, const char *function, gw_args args);
+/* The same, with integers for arguments. */
+bool gw_notify_numbers(gw_node *node, uint32_t to, const char *function, const uint64_t *numbers,
+                       size_t count);
+
+/* When a call that starts now in this scope must end. */
+gw_time gw_call_deadline(const gw_scope *scope);
+
+/* Says in which call an error arose. An empty name says nothing. */
+void gw_locate_call(gw_error *error, gw_node *node, uint32_t to, const char *function);
+
+/* The decoder's scope has failed if the envelope is malformed. */
+void gw_reply_arrived(gw_decoder *decoder, const gw_delivery *delivery, const gw_envelope *envelope,
+                      gw_fields *fields);

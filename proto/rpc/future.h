@@ -1,0 +1,59 @@
+/* The inside of a future: a call's, a continuation's, or a promise. */
+#pragma once
+
+#include "proto/rpc/node.h"
+
+/* Turns a result into what a waiter gets, in the waiter's scope. */
+typedef gw_value *gw_adapter(gw_scope *scope, gw_value *result, gw_value *subject);
+
+typedef enum gw_future_kind {
+    GW_FUTURE_CALL,
+    GW_FUTURE_SEQUEL, /* the task that is registered as {0, number} finishes it */
+    GW_FUTURE_PROMISE
+} gw_future_kind;
+
+struct gw_future {
+    gw_object object;
+    gw_future_kind kind;
+    gw_node *node;         /* held; NULL if the future was made finished */
+    uint64_t number;       /* among the node's pending futures, and on the wire */
+    atomic_size_t keepers; /* its scope, and each gw_future_keep */
+    gw_adapter *adapt;     /* may be NULL; set by the starter before it shares the future */
+    gw_value *subject;     /* held */
+
+    /* A call's. */
+    void *context; /* held; the reply's tensors are recorded in it */
+    uint32_t to;
+    bool is_traced;
+    gw_time deadline;
+    _Atomic uint64_t reply_arrow; /* taken by the first waiter */
+    char function[GW_MAX_FUNCTION_NAME + 1];
+
+    /* Under the node's lock until the latch is open, and then fixed. */
+    gw_latch done;
+    GW_ARRAY(gw_task *) followers;
+    gw_value *result; /* held */
+    gw_error *error;  /* with neither of these, there was no memory for the error */
+};
+
+/* One that the scope owns, and settles when it ends. */
+gw_future *gw_future_create(gw_scope *scope, gw_future_kind kind);
+
+/* A future that has its result, or if that is NULL has the error. */
+gw_future *gw_future_finished(gw_scope *scope, gw_value *result, const gw_error *error);
+
+/* Fails the scope unless the future is there, and is one of its node's. */
+bool gw_future_check(gw_scope *scope, const gw_future *future);
+
+/* With the result, or if that is NULL the error. False if it had finished already. */
+bool gw_future_finish(gw_future *future, gw_value *result, const gw_error *error);
+
+/* The rest need the node's lock. */
+bool gw_future_finish_locked(gw_future *future, gw_value *result, const gw_error *error);
+
+/* Enters it among the node's pending futures. Otherwise it gives the reason. */
+bool gw_future_enter(gw_future *future, gw_error *error);
+
+/* Fails the calls whose deadline has passed, those to nodes that are gone, and if this node is over
+ * the promises too. */
+void gw_fail_doomed_futures(gw_node *node);

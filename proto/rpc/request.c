@@ -1,0 +1,335 @@
+#include "proto/rpc/request.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "proto/rpc/arrivals.h"
+#include "proto/rpc/call.h"
+#include "proto/rpc/events.h"
+
+bool gw_offer(gw_node *node, const char *name, gw_function *function, void *data, gw_run_mode mode,
+              gw_error *error)
+{
+    gw_offering *offering = malloc(sizeof *offering);
+    if (!offering)
+        return gw_error_no_memory(error);
+    *offering = (gw_offering){.function = function, .data = data, .mode = mode};
+    pthread_mutex_lock(&node->lock);
+    bool is_taken = gw_dict_get(&node->functions, gw_text_key(name)) != NULL;
+    bool is_added = !is_taken && gw_dict_put(&node->functions, gw_text_key(name), offering);
+    pthread_mutex_unlock(&node->lock);
+    if (is_added)
+        return true;
+    free(offering);
+    if (is_taken)
+        gw_error_set(error, GW_ERR_EXISTS, "the function '%s' is already registered", name);
+    return gw_error_no_memory(error);
+}
+
+gw_status gw_register(gw_node *node, const char *name, gw_function *function, void *data)
+{
+    if (!node)
+        return gw_error_repeat_last();
+    gw_error error = {0};
+    if (!gw_text_check_name(name, GW_MAX_FUNCTION_NAME, "function", &error))
+        return gw_error_report(&error);
+    if (strncmp(name, "gw.", 3) == 0)
+        gw_error_set(&error, GW_ERR_INVALID, "'%s': names that start with \"gw.\" are reserved",
+                     name);
+    else if (!function)
+        gw_error_set(&error, GW_ERR_INVALID, "the function for '%s' is NULL", name);
+    else
+        gw_offer(node, name, function, data, GW_RUN_ON_POOL, &error);
+    return gw_error_report(&error);
+}
+
+gw_request *gw_request_of(gw_scope *scope)
+{
+    return GW_CONTAINER_OF(scope, gw_request, task.scope);
+}
+
+/* False only for lack of memory. */
+static bool try_replying(gw_node *node, uint32_t to, const gw_delivery *reply)
+{
+    gw_error unsent; /* the caller is gone */
+    unsent.status = GW_OK;
+    bool had_memory = true;
+    pthread_mutex_lock(&node->lock);
+    if (gw_node_can_reach_locked(node, to, &unsent)) {
+        if (to == node->id)
+            gw_node_visit(node, reply);
+        else
+            had_memory = gw_transport_send(node->transport, to, &reply->message, GW_PROMPTLY);
+    }
+    pthread_mutex_unlock(&node->lock);
+    return had_memory;
+}
+
+static void send_reply(gw_node *node, uint32_t to, gw_parts message)
+{
+    gw_delivery reply = {.message = message};
+    gw_patience patience = {0};
+    while (message.count && !try_replying(node, to, &reply) && gw_wait_for_memory(&patience))
+        continue;
+    gw_parts_clear(&reply.message);
+}
+
+static void reply_with_error(gw_node *node, uint32_t to, const gw_envelope *request,
+                             const gw_error *error)
+{
+    if (!request->call) {
+        if (error->status != GW_ERR_CLOSED && error->status != GW_ERR_PEER_LOST)
+            gw_log_warning("'%s' from %s failed: %s", request->function, gw_node_name_of(node, to),
+                           error->text);
+        return;
+    }
+    gw_scope scope;
+    gw_scope_init_on(&scope, node);
+    gw_patience patience = {0};
+    do
+        send_reply(node, to, gw_encode_error(&scope, request, error));
+    while (gw_outwait_shortage(&patience, &scope.error));
+    gw_scope_clear(&scope);
+}
+
+static void keep_result(gw_request *request, gw_value *result)
+{
+    gw_scope *scope = &request->task.scope;
+    result = result ? result : gw_nil(scope);
+    gw_error_locate(&scope->error, "'%s' was to create it", request->envelope.function);
+    scope->node->keeper_hooks.keep(request->place, result, &scope->error);
+    gw_object_release(request->place);
+    request->place = NULL;
+}
+
+static void reply(gw_request *request, gw_value *result)
+{
+    gw_scope *scope = &request->task.scope;
+    gw_node *node = scope->node;
+    gw_envelope *envelope = &request->envelope;
+    envelope->limit = gw_admission_leave(request);
+    if (request->place) {
+        keep_result(request, result);
+        return;
+    }
+    if (gw_ok(scope) && envelope->call)
+        send_reply(node, request->from,
+                   gw_encode_result(scope, &node->codec, request->from, envelope, result));
+    if (!gw_ok(scope)) {
+        scope->error.outcome = request->has_run ? GW_RAN_AND_FAILED : GW_DID_NOT_RUN;
+        reply_with_error(node, request->from, envelope, &scope->error);
+    }
+}
+
+gw_request *gw_request_defer_locked(gw_scope *scope)
+{
+    gw_request *request = gw_request_of(scope);
+    request->is_deferred = true;
+    request->envelope.trace = 0; /* there will be no slice for the reply's arrow to start in */
+    gw_task_register(&request->task);
+    return gw_object_retain(request);
+}
+
+gw_request *gw_request_defer(gw_scope *scope)
+{
+    pthread_mutex_lock(&scope->node->lock);
+    gw_request *request = gw_request_defer_locked(scope);
+    pthread_mutex_unlock(&scope->node->lock);
+    return request;
+}
+
+void gw_request_finish(gw_request *request, gw_value *result)
+{
+    reply(request, result);
+    gw_object_release(request);
+}
+
+static gw_value *work(gw_task *task)
+{
+    gw_request *request = (gw_request *)task;
+    gw_scope *scope = &task->scope;
+    gw_envelope *envelope = &request->envelope;
+    gw_spans *spans = envelope->trace ? scope->spans : NULL;
+    int64_t began = gw_span_begin(spans);
+    gw_arrow_end(spans, GW_SPAN_CALL, envelope->trace);
+    if (scope->deadline != GW_NEVER &&
+        (task->started_at ? task->started_at : gw_now()) >= scope->deadline)
+        gw_fail(scope, GW_ERR_TIMEOUT, "its deadline passed before it could start");
+    request->has_run = gw_ok(scope);
+    gw_value *result = request->has_run ? request->offering->function(scope, request->args,
+                                                                      request->offering->data)
+                                        : NULL;
+    gw_admission_leave(request);
+    if (task->deferred_to)
+        envelope->trace = 0;
+    if (!request->is_deferred && envelope->call && envelope->trace)
+        gw_arrow_start(spans, GW_SPAN_REPLY, envelope->trace);
+    gw_span_end(spans, began, GW_SPAN_SERVE, envelope->function);
+    return result;
+}
+
+static void finish(gw_task *task, gw_value *result)
+{
+    if (!((gw_request *)task)->is_deferred)
+        reply((gw_request *)task, result);
+}
+
+static void destroy(gw_task *task)
+{
+    GW_CLEAR(((gw_request *)task)->owners);
+}
+
+static const gw_task_type request_type = {work, finish, destroy, .goes_first = false};
+
+void gw_request_await_node(gw_scope *scope, uint32_t owner)
+{
+    if (!scope->is_tasks_own)
+        return;
+    gw_request *request = gw_request_of(scope);
+    for (size_t i = 0; i < request->owners.count; i++) {
+        if (request->owners.items[i] == owner)
+            return;
+    }
+    if (!GW_PUSH(request->owners, owner))
+        gw_scope_no_memory(scope);
+}
+
+/* Whatever the answer is: a reference whose owner is gone is for the function to find. */
+static void follow_owners(gw_request *request)
+{
+    gw_scope *scope = &request->task.scope;
+    for (size_t i = 0; i < request->owners.count; i++) {
+        gw_future *ping =
+            gw_call_start(scope, request->owners.items[i], "gw.ping", GW_NO_ARGS, GW_AS_CONTROL);
+        pthread_mutex_lock(&scope->node->lock);
+        if (ping)
+            gw_task_follow(&request->task, ping);
+        pthread_mutex_unlock(&scope->node->lock);
+    }
+}
+
+static void read_request(gw_request *request, gw_decoder *decoder, const gw_delivery *delivery,
+                         gw_fields *fields)
+{
+    gw_scope *scope = &request->task.scope;
+    const gw_envelope *envelope = &request->envelope;
+    scope->task = (gw_id){request->from, envelope->call};
+    scope->is_tasks_own = true;
+    /* What a one-way call starts has the node's timeout, as in a scope of the program's. */
+    scope->has_deadline = envelope->call || envelope->keep;
+    scope->deadline = gw_later_by(delivery->read_at ? delivery->read_at : gw_now(),
+                                  envelope->timeout_ms - delivery->age_ms);
+    if (envelope->keep && gw_ok(scope))
+        request->place =
+            scope->node->keeper_hooks.expect(scope, (gw_id){request->from, envelope->keep});
+    if (envelope->context.node && gw_ok(scope))
+        scope->node->context_hooks.arriving(scope, request->from, envelope->context);
+    /* The arguments are read even if there is no such function, to settle their references. */
+    decoder->scope = scope;
+    const msgpack_object *args = gw_read_object(fields);
+    bool is_notice = gw_ok(scope) && !scope->has_deadline && !scope->context &&
+                     decoder->parts->count == 1; /* whose sender would never learn of a failure */
+    do
+        request->args = gw_decode_args(decoder, args);
+    while (is_notice && !decoder->has_settled_claims &&
+           gw_outwait_shortage(&decoder->patience, &scope->error));
+}
+
+/* With the lock held. Returns whether the request is to run on this thread, now. */
+static bool schedule(gw_request *request, uint64_t transfer)
+{
+    gw_task *task = &request->task;
+    gw_scope *scope = &task->scope;
+    gw_node *node = scope->node;
+    gw_run_mode mode = request->offering ? request->offering->mode : GW_RUN_IN_ORDER;
+    bool is_local = request->from == node->id;
+    bool is_control = mode == GW_RUN_IN_ORDER || mode == GW_RUN_AS_CONTROL;
+    if (node->stage == GW_NODE_OVER || (node->stage == GW_NODE_CLOSING && !is_control && !is_local))
+        gw_fail(scope, GW_ERR_PEER_LOST, "the node is leaving the job");
+    if (transfer)
+        gw_arrivals_add_request(node, request->from, transfer, task);
+    bool is_direct = is_local && (mode == GW_RUN_DIRECTLY_IF_LOCAL || mode == GW_RUN_IN_TURN);
+    if (task->holds == 1 && (mode == GW_RUN_IN_ORDER || is_direct || !gw_ok(scope)))
+        return true;
+    task->pace = request->offering ? &request->offering->pace : NULL;
+    if (!is_control)
+        gw_task_count(task);
+    if (mode == GW_RUN_IN_TURN)
+        gw_task_take_turn(task, request->from);
+    gw_task_register(task);
+    return false;
+}
+
+void gw_request_arrived(gw_decoder *decoder, const gw_delivery *delivery,
+                        const gw_envelope *envelope, gw_fields *fields)
+{
+    gw_scope *reading = decoder->scope;
+    gw_node *node = reading->node;
+    gw_request *request;
+    while (!(request = gw_task_create(reading, &request_type, sizeof *request)) &&
+           gw_wait_for_memory(&decoder->patience))
+        continue;
+    if (!request) {
+        gw_envelope refused = *envelope;
+        refused.limit = gw_admission_write_off(node, decoder->from, envelope);
+        gw_scope_no_memory(reading);
+        reply_with_error(node, decoder->from, &refused, &reading->error);
+        return;
+    }
+    request->from = decoder->from;
+    request->envelope = *envelope;
+    read_request(request, decoder, delivery, fields);
+
+    pthread_mutex_lock(&node->lock);
+    request->offering = gw_dict_get(&node->functions, gw_text_key(envelope->function));
+    if (!request->offering)
+        gw_fail(&request->task.scope, GW_ERR_NOT_FOUND,
+                "no function of that name is registered there");
+    gw_admission_enter(request);
+    bool runs_now = schedule(request, delivery->transfer);
+    if (!runs_now && request->owners.count) {
+        pthread_mutex_unlock(&node->lock);
+        follow_owners(request);
+        pthread_mutex_lock(&node->lock);
+    }
+    if (!runs_now)
+        gw_task_release_hold(&request->task);
+    pthread_mutex_unlock(&node->lock);
+    if (runs_now)
+        gw_task_run(&request->task);
+}
+
+static gw_value *serve_cancel(gw_scope *scope, gw_args args, void *unused)
+{
+    (void)unused;
+    gw_node *node = scope->node;
+    gw_id call = {gw_request_of(scope)->from, (uint64_t)gw_int_arg(scope, args, 0, 1, INT64_MAX)};
+    if (!gw_ok(scope))
+        return NULL;
+    pthread_mutex_lock(&node->lock);
+    gw_task *task = gw_task_find(node, call);
+    if (task)
+        gw_task_interrupt(task, GW_ERR_CANCELLED);
+    pthread_mutex_unlock(&node->lock);
+    gw_admission_cancel(node, call);
+    return NULL;
+}
+
+static void on_gone(gw_node *node, void *unused, uint32_t peer)
+{
+    (void)unused;
+    pthread_mutex_lock(&node->lock);
+    gw_dict_walk walk = {.dict = &node->tasks};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));) {
+        gw_task *task = entry->value;
+        if (task->scope.task.node == peer)
+            gw_task_interrupt(task, GW_ERR_PEER_LOST);
+    }
+    pthread_mutex_unlock(&node->lock);
+}
+
+bool gw_requests_attach(gw_node *node, gw_error *error)
+{
+    static const gw_service service = {.size = 1, .on_gone = on_gone};
+    return gw_node_attach(node, &service, error) &&
+           gw_offer(node, GW_CANCEL, serve_cancel, NULL, GW_RUN_IN_ORDER, error);
+}

@@ -1,0 +1,202 @@
+#include "proto/rpc/settings.h"
+
+#include "base/options.h"
+#include "base/spin.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { SHORTEST_SILENCE_MS = 5 * GW_TICK_MS };
+#define LARGEST_BUDGET (INT64_C(1) << 44)
+
+const char *gw_role_name(gw_role role)
+{
+    static const char *const names[GW_ROLE_COUNT] = {
+        [GW_ROLE_WORKER] = "worker", [GW_ROLE_SERVER] = "server", [GW_ROLE_TOOL] = "tool"};
+    return names[role];
+}
+
+bool gw_check_node_name(const char *name, gw_error *error)
+{
+    const char *allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+    if (!gw_text_check_name(name, GW_MAX_NODE_NAME, "node", error))
+        return false;
+    return !name[strspn(name, allowed)] ||
+           gw_error_set(error, GW_ERR_INVALID,
+                        "the node name '%s' may have only letters, digits and \"_.-\"", name);
+}
+
+/* An empty variable counts as unset. */
+static const char *variable(const char *name)
+{
+    const char *text = getenv(name);
+    return text && *text ? text : NULL;
+}
+
+static void read_number(const char *name, int64_t least, int64_t most, int64_t *number,
+                        gw_error *error)
+{
+    const char *text = variable(name);
+    if (text && !gw_text_to_int(text, least, most, number))
+        gw_error_set(error, GW_ERR_INVALID,
+                     "%s must be a number from %" PRId64 " to %" PRId64 ", not '%s'", name, least,
+                     most, text);
+}
+
+static void read_count(const char *name, int64_t least, int *count, gw_error *error)
+{
+    int64_t number = *count;
+    read_number(name, least, GW_MOST_NODES, &number, error);
+    *count = (int)number;
+}
+
+static void read_switch(const char *name, bool *is_on, gw_error *error)
+{
+    int64_t number = 0;
+    read_number(name, 0, 1, &number, error);
+    *is_on |= number == 1;
+}
+
+/* What the program has set itself stays. */
+static void read_preferences(gw_node_options *options, gw_error *error)
+{
+    const gw_node_options defaults = GW_NODE_OPTIONS();
+    int64_t budget_mib = defaults.budget_bytes >> 20;
+    read_number("GRADWIRE_BUDGET_MIB", 1, LARGEST_BUDGET >> 20, &budget_mib, error);
+    if (options->budget_bytes == defaults.budget_bytes)
+        options->budget_bytes = budget_mib << 20;
+    if (options->silence_ms == defaults.silence_ms)
+        read_number("GRADWIRE_SILENCE_MS", SHORTEST_SILENCE_MS, INT64_MAX, &options->silence_ms,
+                    error);
+    if (!options->faults)
+        options->faults = variable("GRADWIRE_FAULTS");
+    read_switch("GRADWIRE_ENCRYPT", &options->encrypt, error);
+    read_switch("GRADWIRE_CHECK_LEAKS", &options->check_leaks, error);
+}
+
+static void read_environment(gw_node_options *options, gw_error *error)
+{
+    options->join = variable("GRADWIRE_JOIN");
+    options->listen = variable("GRADWIRE_LISTEN");
+    if (!options->advertise)
+        options->advertise = variable("GRADWIRE_ADVERTISE");
+    read_count("GRADWIRE_RANK", 0, &options->rank, error);
+    read_count("GRADWIRE_SERVERS", 0, &options->servers, error);
+    read_count("GRADWIRE_WORKERS", 0, &options->workers, error);
+    const char *role = variable("GRADWIRE_ROLE");
+    if (!role)
+        return;
+    for (options->role = 0; (int)options->role < GW_ROLE_COUNT; options->role++) {
+        if (strcmp(role, gw_role_name(options->role)) == 0)
+            return;
+    }
+    gw_error_set(error, GW_ERR_INVALID, "GRADWIRE_ROLE must be worker, server or tool, not '%s'",
+                 role);
+}
+
+static gw_link_choice read_link(gw_error *error)
+{
+    const char *name = variable("GRADWIRE_LINK");
+    if (name && strcmp(name, "tcp") != 0 && strcmp(name, "shm") != 0)
+        gw_error_set(error, GW_ERR_INVALID, "GRADWIRE_LINK must be tcp or shm, not '%s'", name);
+    return !name ? GW_LINK_ANY : *name == 't' ? GW_LINK_TCP : GW_LINK_SHM;
+}
+
+/* Those that read these cannot object to them. */
+static void check_process_variables(gw_error *error)
+{
+    int64_t unused;
+    read_number("GRADWIRE_THREADS", 1, GW_MOST_NODES, &unused, error);
+    read_number("GRADWIRE_SPIN_US", 0, GW_LONGEST_SPIN_US, &unused, error);
+}
+
+static void check_range(const char *name, int64_t number, int64_t low, int64_t high,
+                        gw_error *error)
+{
+    if (number < low || number > high)
+        gw_error_set(error, GW_ERR_INVALID, "%s must be at %s %" PRId64 ", not %" PRId64, name,
+                     number < low ? "least" : "most", number < low ? low : high, number);
+}
+
+static bool read_addresses(const gw_node_options *options, gw_settings *settings, gw_error *error)
+{
+    if (options->join && !gw_address_parse(options->join, true, &settings->join, error))
+        return false;
+    if (options->join && !gw_address_port(&settings->join))
+        return gw_error_set(error, GW_ERR_INVALID, "cannot join %s: the port is 0", options->join);
+    settings->listens = !options->listen || strcmp(options->listen, "none") != 0;
+    settings->advertises = options->advertise != NULL;
+    if (!settings->listens)
+        return (options->join && !options->advertise) ||
+               gw_error_set(error, GW_ERR_INVALID,
+                            "a node that does not listen must join a job, and advertise nothing");
+    if (options->advertise &&
+        !gw_address_parse(options->advertise, true, &settings->advertise, error))
+        return false;
+    if (options->advertise && gw_address_is_wildcard(&settings->advertise))
+        return gw_error_set(error, GW_ERR_INVALID, "cannot advertise %s: nobody can dial that",
+                            options->advertise);
+    if (options->join && !options->listen)
+        return gw_address_toward(&settings->join, &settings->listen, error);
+    return gw_address_parse_own(options->listen ? options->listen : "127.0.0.1:0",
+                                &settings->listen, error);
+}
+
+gw_address_text gw_settings_public_address(const gw_settings *settings, gw_error *error)
+{
+    gw_address address = settings->advertises ? settings->advertise : settings->listen;
+    if (!settings->listens)
+        return (gw_address_text){""};
+    if (gw_address_is_wildcard(&address) && !settings->is_founder)
+        gw_address_toward(&settings->join, &address, error);
+    if (!gw_address_port(&address))
+        gw_address_set_port(&address, gw_address_port(&settings->listen));
+    /* To a founder on another host, this one's loopback would look like a refusal, and so a death.
+     */
+    bool is_hidden = !settings->is_founder && gw_address_is_loopback(&address) &&
+                     !gw_address_is_loopback(&settings->join);
+    return is_hidden ? (gw_address_text){""} : gw_address_format(&address);
+}
+
+bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_error *error)
+{
+    gw_node_options given = GW_NODE_OPTIONS();
+    if (!gw_options_read(&given, options, "GW_NODE_OPTIONS", error))
+        return false;
+    if (!given.join && !given.listen && variable("GRADWIRE_JOIN"))
+        read_environment(&given, error);
+    read_preferences(&given, error);
+    check_process_variables(error);
+    gw_link_choice link = read_link(error);
+    check_range("role", given.role, 0, GW_ROLE_COUNT - 1, error);
+    check_range("servers", given.servers, 0, GW_MOST_NODES, error);
+    check_range("workers", given.workers, 0, GW_MOST_NODES, error);
+    check_range("timeout_ms", given.timeout_ms, 1, INT64_MAX, error);
+    check_range("silence_ms", given.silence_ms, SHORTEST_SILENCE_MS, INT64_MAX, error);
+    check_range("budget_bytes", given.budget_bytes, 0, LARGEST_BUDGET, error);
+    if (given.trace_file && given.join)
+        gw_error_set(error, GW_ERR_INVALID, "only the job's first node can write its trace");
+    if (error->status != GW_OK || (given.name && !gw_check_node_name(given.name, error)))
+        return false;
+
+    *settings = (gw_settings){
+        .role = given.role,
+        .rank = given.rank,
+        .expected = {[GW_ROLE_WORKER] = given.workers, [GW_ROLE_SERVER] = given.servers},
+        .timeout_ms = given.timeout_ms,
+        .silence_ms = given.silence_ms,
+        .is_founder = !given.join,
+        .trace_file = given.trace_file,
+        .faults = given.faults,
+        .budget_bytes = (size_t)given.budget_bytes,
+        .link = link,
+        .encrypts = given.encrypt,
+        .checks_leaks = given.check_leaks,
+    };
+    gw_text_copy(settings->name, sizeof settings->name, given.name ? given.name : "");
+    int peers = settings->expected[given.role];
+    check_range("rank", given.rank, -1, (peers ? peers : GW_MOST_NODES) - 1, error);
+    return error->status == GW_OK && read_addresses(&given, settings, error) &&
+           gw_job_key_load(given.key, &settings->key, error);
+}

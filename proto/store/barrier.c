@@ -1,0 +1,211 @@
+#include "proto/store/barrier.h"
+
+#include "proto/rpc/call.h"
+#include "proto/rpc/request.h"
+
+#include <stdio.h>
+
+/* The store gives up this long before a waiter would, because only it knows who is missing. */
+static const gw_time HEAD_START = 2 * GW_MILLISECOND * GW_TICK_MS;
+/* A deadline is rounded up as it travels, so the waiter gives up a little before it. */
+static const gw_time STALE_MARGIN = 5 * GW_MILLISECOND;
+
+typedef struct seat {
+    uint32_t member;
+    gw_request *waiter; /* NULL until the member arrives */
+} seat;
+
+typedef struct barrier {
+    gw_time deadline; /* the earliest of the waiters' */
+    size_t count, arrived;
+    seat seats[];
+} barrier;
+
+typedef struct barriers {
+    pthread_mutex_t lock;
+    gw_dict open; /* by the members' ids, in ascending order */
+} barriers;
+
+/* For an exchange: the members' names and what they brought. */
+static gw_value *contributions(gw_scope *scope, const barrier *full)
+{
+    gw_row items = {.scope = scope};
+    for (size_t i = 0; i < full->count; i++) {
+        gw_args args = full->seats[i].waiter->args;
+        const char *name = gw_node_name_of(scope->node, full->seats[i].member);
+        if ((args.count > 1) != (full->seats[0].waiter->args.count > 1))
+            gw_fail(scope, GW_ERR_INVALID, "some members called gw_barrier and some gw_exchange");
+        if (args.count > 1)
+            gw_row_extend(&items, GW_ARGS(gw_string(scope, name), gw_arg(scope, args, 1)));
+    }
+    return items.count ? gw_map(scope, gw_row_args(&items)) : NULL;
+}
+
+static void release_all(gw_node *node, barrier *done, const gw_error *error)
+{
+    gw_scope scope;
+    gw_scope_init_on(&scope, node);
+    gw_value *result = error ? gw_scope_fail_with(&scope, error) : contributions(&scope, done);
+    for (size_t i = 0; i < done->count; i++) {
+        gw_request *waiter = done->seats[i].waiter;
+        if (waiter) {
+            gw_scope_fail_with(&waiter->task.scope, &scope.error);
+            gw_request_finish(waiter, result);
+        }
+    }
+    gw_scope_clear(&scope);
+    free(done);
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const uint32_t *)a > *(const uint32_t *)b) -
+           (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+static barrier *find_or_open(barriers *state, const uint32_t *members, size_t count)
+{
+    gw_key key = {members, count * sizeof *members};
+    barrier *found = gw_dict_get(&state->open, key);
+    if (found)
+        return found;
+    found = calloc(1, sizeof *found + count * sizeof(seat));
+    if (!found || !gw_dict_put(&state->open, key, found)) {
+        free(found);
+        return NULL;
+    }
+    found->deadline = GW_NEVER;
+    for (; found->count < count; found->count++)
+        found->seats[found->count].member = members[found->count];
+    return found;
+}
+
+static bool is_doomed(gw_node *node, const barrier *open, gw_time head_start, gw_error *error)
+{
+    char missing[300] = "";
+    size_t length = 0;
+    bool is_late = open->deadline - head_start <= gw_now();
+    pthread_mutex_lock(&node->lock);
+    for (size_t i = 0; i < open->count; i++) {
+        const gw_member *member = gw_member_by_id(&node->members, open->seats[i].member);
+        gw_node_can_reach_locked(node, open->seats[i].member, error);
+        if (member && open->seats[i].waiter && open->seats[i].waiter->task.interruption)
+            gw_error_set(error, GW_ERR_CANCELLED, "%s gave up waiting", member->name);
+        if (is_late && member && !open->seats[i].waiter && length < sizeof missing)
+            length += (size_t)snprintf(missing + length, sizeof missing - length, "%s%s",
+                                       length ? ", " : "", member->name);
+    }
+    pthread_mutex_unlock(&node->lock);
+    if (is_late)
+        gw_error_set(error, GW_ERR_TIMEOUT, "the deadline came before %s did", missing);
+    return error->status != GW_OK;
+}
+
+static void fail_the_doomed(gw_node *node, barriers *state, gw_time head_start)
+{
+    pthread_mutex_lock(&state->lock);
+    gw_dict_walk walk = {.dict = &state->open};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));) {
+        gw_error error = {0};
+        if (is_doomed(node, entry->value, head_start, &error))
+            release_all(node, gw_dict_remove(&state->open, (gw_key){entry->key, entry->key_length}),
+                        &error);
+    }
+    pthread_mutex_unlock(&state->lock);
+}
+
+static void on_tick(gw_node *node, void *state)
+{
+    fail_the_doomed(node, state, HEAD_START);
+}
+
+/* (members, and for an exchange a contribution) */
+static gw_value *serve_barrier(gw_scope *scope, gw_args given, void *data)
+{
+    gw_args args = gw_list_arg(scope, given, 0);
+    barriers *state = data;
+    uint32_t caller = gw_request_of(scope)->from;
+    uint32_t *members = gw_scope_allocate(scope, args.count, sizeof *members);
+    for (size_t i = 0; members && i < args.count; i++)
+        members[i] = (uint32_t)gw_int_arg(scope, args, i, 1, UINT32_MAX);
+    if (!gw_ok(scope) || !members)
+        return NULL;
+    qsort(members, args.count, sizeof *members, ascending);
+    const uint32_t *own = bsearch(&caller, members, args.count, sizeof *members, ascending);
+    if (!own)
+        return gw_fail(scope, GW_ERR_INVALID, "the caller is not one of the barrier's members");
+    for (size_t i = 1; i < args.count; i++) {
+        if (members[i] == members[i - 1])
+            return gw_fail(scope, GW_ERR_INVALID, "%s is listed twice",
+                           gw_node_name_of(scope->node, members[i]));
+    }
+
+    /* A seat whose waiter has given up since the last tick must not count as an arrival. */
+    fail_the_doomed(scope->node, state, STALE_MARGIN);
+    pthread_mutex_lock(&state->lock);
+    barrier *open = find_or_open(state, members, args.count);
+    if (!open) {
+        gw_scope_no_memory(scope);
+    } else if (open->seats[own - members].waiter) {
+        gw_fail(scope, GW_ERR_INVALID, "this node is already waiting at that barrier");
+    } else {
+        open->deadline = gw_earlier(open->deadline, scope->deadline);
+        open->seats[own - members].waiter = gw_request_defer(scope);
+        if (++open->arrived == open->count)
+            release_all(
+                scope->node,
+                gw_dict_remove(&state->open, (gw_key){members, args.count * sizeof *members}),
+                NULL);
+    }
+    pthread_mutex_unlock(&state->lock);
+    return NULL;
+}
+
+static gw_value *meet(gw_scope *scope, gw_value *members, gw_value *contribution)
+{
+    if (!gw_node_of(scope))
+        return NULL;
+    gw_scope call;
+    gw_scope_init_child(&call, scope);
+    gw_row ids = {.scope = &call};
+    if (gw_kind_of(members) == GW_NIL) {
+        gw_node_catch_up(&call);
+        gw_member_list workers = gw_node_list(&call, GW_ROLE_WORKER);
+        for (size_t i = 0; i < workers.count; i++)
+            gw_row_add(&ids, gw_int(&call, workers.items[i]->id));
+    } else {
+        gw_args names = gw_items(&call, members);
+        for (size_t i = 0; i < names.count; i++)
+            gw_row_add(&ids, gw_int(&call, gw_node_find(&call, gw_string_arg(&call, names, i))));
+    }
+    gw_value *args[] = {gw_list(&call, gw_row_args(&ids)), contribution};
+    gw_value *result = gw_call_and_wait(&call, GW_FOUNDER, "gw.barrier",
+                                        (gw_args){contribution ? 2 : 1, args}, GW_AS_CONTROL);
+    return gw_scope_leave_child(&call, scope, result);
+}
+
+void gw_barrier(gw_scope *scope, gw_value *members)
+{
+    meet(scope, members, NULL);
+}
+
+gw_value *gw_exchange(gw_scope *scope, gw_value *members, gw_value *contribution)
+{
+    return gw_values_present(scope, GW_ARGS(contribution)) ? meet(scope, members, contribution)
+                                                           : NULL;
+}
+
+static void on_close(gw_node *node, void *state, gw_error *error)
+{
+    (void)error;
+    fail_the_doomed(node, state, 0); /* which all are, now that the node is over */
+    gw_dict_clear(&((barriers *)state)->open, NULL);
+}
+
+bool gw_barriers_attach(gw_node *founder, gw_error *error)
+{
+    static const gw_service service = {
+        .size = sizeof(barriers), .on_tick = on_tick, .on_close = on_close};
+    barriers *state = gw_node_attach(founder, &service, error);
+    return state && gw_offer(founder, "gw.barrier", serve_barrier, state, GW_RUN_IN_ORDER, error);
+}

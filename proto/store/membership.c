@@ -1,0 +1,219 @@
+#include "proto/store/membership.h"
+
+#include "base/text.h"
+#include "base/thread.h"
+#include "proto/rpc/call.h"
+#include "proto/rpc/request.h"
+#include "proto/store/barrier.h"
+#include "proto/store/shutdown.h"
+#include "proto/store/store.h"
+#include "proto/store/tracing.h"
+
+typedef struct membership {
+    bool stops_waiting, job_has_ended, is_leaving; /* under the node's lock */
+} membership;
+
+static const gw_service membership_service;
+
+static bool is_from_store(gw_scope *scope)
+{
+    return gw_request_of(scope)->from == GW_FOUNDER ||
+           gw_fail(scope, GW_ERR_INVALID, "only the store gives news of the job");
+}
+
+static gw_value *hear_joined(gw_scope *scope, gw_args args, void *unused)
+{
+    (void)unused;
+    for (size_t i = 0; i < args.count && is_from_store(scope); i++) {
+        gw_args fields = gw_list_arg(scope, args, i);
+        gw_member member = {
+            .id = (uint32_t)gw_int_arg(scope, fields, 0, 1, UINT32_MAX),
+            .role = (gw_role)gw_int_arg(scope, fields, 2, 0, GW_ROLE_COUNT - 1),
+            .rank = (int)gw_int_arg(scope, fields, 3, 0, GW_MOST_NODES),
+        };
+        gw_text_copy(member.name, sizeof member.name, gw_string_arg(scope, fields, 1));
+        gw_text_copy(member.address.text, sizeof member.address.text,
+                     gw_string_arg(scope, fields, 4));
+        if (gw_ok(scope))
+            gw_node_add_member(scope->node, &member, &scope->error);
+    }
+    return NULL;
+}
+
+static gw_value *hear_gone(gw_scope *scope, gw_args args, void *unused)
+{
+    (void)unused;
+    const char *why = gw_string_arg(scope, args, 0);
+    for (size_t i = 1; i < args.count && is_from_store(scope); i++) {
+        uint32_t id = (uint32_t)gw_int_arg(scope, args, i, 1, UINT32_MAX);
+        if (gw_ok(scope))
+            gw_node_lose_peer(scope->node, id, why);
+    }
+    return NULL;
+}
+
+static void set_flag(gw_node *node, bool *flag)
+{
+    pthread_mutex_lock(&node->lock);
+    *flag = true;
+    pthread_cond_broadcast(&node->changed);
+    pthread_mutex_unlock(&node->lock);
+}
+
+static gw_value *hear_ended(gw_scope *scope, gw_args args, void *state)
+{
+    (void)args;
+    if (is_from_store(scope))
+        set_flag(scope->node, &((membership *)state)->job_has_ended);
+    return NULL;
+}
+
+void gw_membership_stop_waiting(gw_node *node)
+{
+    set_flag(node, &((membership *)gw_node_service(node, &membership_service))->stops_waiting);
+}
+
+static void on_unreachable(gw_node *node, void *data, uint32_t peer, const gw_error *reason)
+{
+    if (peer != GW_FOUNDER)
+        return;
+    const char *founder = gw_node_name_of(node, GW_FOUNDER);
+    pthread_mutex_lock(&node->lock);
+    bool has_ended = ((membership *)data)->job_has_ended;
+    bool is_leaving = ((membership *)data)->is_leaving;
+    pthread_mutex_unlock(&node->lock);
+    gw_error fate = {0};
+    if (has_ended)
+        gw_error_set(&fate, GW_ERR_CLOSED, "the job has ended, because %s closed", founder);
+    else if (is_leaving) /* one that has left is not told that the job ends */
+        gw_error_set(&fate, GW_ERR_CLOSED, "the node is closed");
+    else if (!node->id || reason->status == GW_ERR_CLOSED)
+        fate = *reason;
+    else
+        gw_error_set(&fate, GW_ERR_PEER_LOST, "%s is gone, and the job with it: %s", founder,
+                     reason->text);
+    gw_node_end(node, &fate);
+}
+
+static const gw_service membership_service = {.size = sizeof(membership),
+                                              .on_unreachable = on_unreachable};
+
+bool gw_membership_attach(gw_node *node, gw_error *error)
+{
+    membership *state = gw_node_attach(node, &membership_service, error);
+    return state && gw_offer(node, GW_NEWS_JOINED, hear_joined, state, GW_RUN_IN_ORDER, error) &&
+           gw_offer(node, GW_NEWS_GONE, hear_gone, state, GW_RUN_IN_ORDER, error) &&
+           gw_offer(node, GW_NEWS_ENDED, hear_ended, state, GW_RUN_IN_ORDER, error) &&
+           gw_tracing_attach(node, error) && gw_shutdown_attach(node, error) &&
+           (!node->settings.is_founder ||
+            (gw_store_attach(node, error) && gw_barriers_attach(node, error)));
+}
+
+static void ask_to_join(gw_scope *scope)
+{
+    gw_node *node = scope->node;
+    const gw_settings *settings = &node->settings;
+    gw_address_text address = gw_settings_public_address(settings, &scope->error);
+    gw_future *joining =
+        gw_call_start(scope, GW_FOUNDER, "gw.store.join",
+                      GW_ARGS(gw_string(scope, settings->name), gw_int(scope, settings->role),
+                              gw_int(scope, settings->rank), gw_string(scope, address.text)),
+                      GW_AS_CONTROL);
+    /* Only now, so that the founder is a member before anyone else can ask to be. */
+    if (!joining || !gw_node_start(node, &scope->error))
+        return;
+    joining->function[0] = '\0'; /* the error says more than this name would */
+    gw_wait(scope, joining);
+    if (!settings->is_founder)
+        gw_error_locate(&scope->error, "cannot join the job at %s",
+                        gw_address_format(&settings->join).text);
+}
+
+/* One that has come and gone since this node joined counts: it is not worth waiting for. */
+static bool has_all(const gw_node *node, gw_role role, gw_error *missing)
+{
+    int expected = node->settings.expected[role];
+    for (int rank = 0; rank < expected; rank++) {
+        if (!gw_member_by_rank(&node->members, role, rank))
+            return gw_error_set(missing, GW_ERR_TIMEOUT,
+                                "the job should have %d %ss, but that of rank %d has not joined",
+                                expected, gw_role_name(role), rank);
+    }
+    return true;
+}
+
+static void await_the_others(gw_scope *scope)
+{
+    gw_node *node = scope->node;
+    const membership *state = gw_node_service(node, &membership_service);
+    pthread_mutex_lock(&node->lock);
+    while (gw_ok(scope) && gw_node_can_reach_locked(node, GW_FOUNDER, &scope->error)) {
+        gw_error missing = {0};
+        if (has_all(node, GW_ROLE_SERVER, &missing) && has_all(node, GW_ROLE_WORKER, &missing))
+            break;
+        if (state->job_has_ended)
+            gw_fail(scope, GW_ERR_CLOSED, "the job ended before all its nodes had joined");
+        else if (!gw_condition_wait(&node->changed, &node->lock, scope->deadline))
+            gw_scope_fail_with(scope, &missing);
+    }
+    pthread_mutex_unlock(&node->lock);
+}
+
+bool gw_membership_join(gw_node *node, gw_error *error)
+{
+    gw_scope scope;
+    gw_scope_init_on(&scope, node);
+    scope.has_deadline = true;
+    scope.deadline = gw_deadline_after(node->settings.timeout_ms);
+    ask_to_join(&scope);
+    if (node->settings.role == GW_ROLE_WORKER)
+        await_the_others(&scope);
+    gw_scope_clear(&scope);
+    return gw_ok(&scope) || gw_error_copy(error, &scope.error);
+}
+
+gw_status gw_node_wait(gw_node *node)
+{
+    if (!node)
+        return gw_error_repeat_last();
+    const membership *state = gw_node_service(node, &membership_service);
+    gw_error error = {0};
+    gw_object_retain(node); /* another thread may end the wait by closing it */
+    pthread_mutex_lock(&node->lock);
+    while (!state->job_has_ended && !state->stops_waiting &&
+           gw_node_can_reach_locked(node, GW_FOUNDER, &error))
+        pthread_cond_wait(&node->changed, &node->lock);
+    pthread_mutex_unlock(&node->lock);
+    gw_object_release(node);
+    return gw_error_report(&error);
+}
+
+static void leave(gw_node *node)
+{
+    set_flag(node, &((membership *)gw_node_service(node, &membership_service))->is_leaving);
+    gw_scope scope;
+    gw_scope_init_on(&scope, node);
+    scope.has_deadline = true;
+    scope.deadline = gw_deadline_after(node->settings.silence_ms);
+    gw_call_and_wait(&scope, GW_FOUNDER, "gw.store.leave", GW_NO_ARGS, GW_AS_CONTROL);
+    gw_scope_clear(&scope); /* if it failed, the store finds out as it would of a death */
+}
+
+gw_status gw_node_close(gw_node *node)
+{
+    if (!node)
+        return gw_error_repeat_last();
+    if (node->self) {
+        gw_node_stop_serving(node);
+        gw_tracing_finish(node);
+        if (node->settings.is_founder)
+            gw_store_end_job(node);
+        /* First, or news of the leaving could overtake this node's last replies. */
+        gw_node_drain(node);
+        if (!node->settings.is_founder)
+            leave(node);
+    }
+    gw_error error = {0};
+    gw_node_destroy(node, &error);
+    return gw_error_report(&error);
+}

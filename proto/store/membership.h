@@ -1,0 +1,13 @@
+/* A node's life in a job: joining, hearing the store's news, and leaving. */
+#pragma once
+
+#include "proto/rpc/node.h"
+
+/* On the founder this brings the store and its services too. */
+bool gw_membership_attach(gw_node *node, gw_error *error);
+
+/* After gw_node_begin. */
+bool gw_membership_join(gw_node *node, gw_error *error);
+
+/* Ends gw_node_wait on this node alone, as the end of the job would. */
+void gw_membership_stop_waiting(gw_node *node);

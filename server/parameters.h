@@ -1,0 +1,6 @@
+/* The parameter service. */
+#pragma once
+
+#include "proto/rpc/node.h"
+
+bool gw_parameters_attach(gw_node *node, gw_error *error);

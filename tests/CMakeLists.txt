@@ -1,0 +1,62 @@
+require_module(cmocka libcmocka-dev cmocka)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+list(FILTER support_sources EXCLUDE REGEX "/peer\\.c$")
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC gradwire_static PkgConfig::cmocka)
+target_compile_definitions(test_support PUBLIC BUILD_DIR="${PROJECT_BINARY_DIR}")
+
+# The program that the tests' other processes run.
+add_executable(peer support/peer.c)
+target_link_libraries(peer PRIVATE test_support)
+
+string(JOIN "|" on_both_links
+       "^proto/(budget|calls|futures|joining|leases|members|shutdown)" "^rref/" "^autograd/distributed" "^server/"
+       "^memory/" "^load/(deaths|endurance|floods|huge_tensor|idling|interleaving|many_nodes)")
+
+# Each FOLDER/test_NAME.c is the test FOLDER/NAME, labelled with its folder.
+file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
+foreach(source ${test_sources})
+    string(REGEX REPLACE "test_(.*)\\.c$" "\\1" name ${source})
+    string(REPLACE "/" "_" target test_${name})
+    get_filename_component(folder ${source} DIRECTORY)
+    add_executable(${target} ${source})
+    target_link_libraries(${target} PRIVATE test_support)
+    set(timeout 300)
+    if(folder STREQUAL load)
+        set(timeout 3600)
+    endif()
+    set(links "")
+    if(name MATCHES "${on_both_links}")
+        set(links shm tcp)
+    else()
+        add_test(NAME ${name} COMMAND ${target})
+        set_tests_properties(${name} PROPERTIES LABELS ${folder} TIMEOUT ${timeout})
+    endif()
+    foreach(link ${links})
+        add_test(NAME ${name}/${link} COMMAND ${target})
+        set_tests_properties(${name}/${link} PROPERTIES LABELS ${folder} TIMEOUT ${timeout}
+                             ENVIRONMENT GRADWIRE_LINK=${link})
+    endforeach()
+endforeach()
+
+add_executable(floors bench/floors.c)
+target_link_libraries(floors PRIVATE gradwire_static)
+
+add_subdirectory(fuzz)
+add_subdirectory(memory)
+add_subdirectory(sim)
+
+# Debian's own Python first, since that is the one that has Debian's pyzmq and msgpack.
+find_program(TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
+add_test(NAME protocol
+         COMMAND ${TEST_PYTHON} -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/protocol)
+set_tests_properties(protocol PROPERTIES TIMEOUT 300
+                     ENVIRONMENT GRADWIRE=$<TARGET_FILE:gradwire_command>)
+
+# A program outside the project could not link a sanitized library.
+if(NOT GRADWIRE_SANITIZE)
+    add_test(NAME install
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/test_install ${PROJECT_BINARY_DIR})
+    set_tests_properties(install PROPERTIES TIMEOUT 300)
+endif()

@@ -1,0 +1,158 @@
+#include "base/dict.h"
+#include "tests/support/check.h"
+#include "tests/support/shell.h"
+
+#include <jansson.h>
+
+static double last_line_accuracy(void)
+{
+    const char *line = strstr(last_output(), "test accuracy ");
+    assert_non_null(line);
+    assert_int_equal(strlen(line), strlen("test accuracy 0.1234\n"));
+    return strtod(line + strlen("test accuracy "), NULL);
+}
+
+static void one_epoch_of_the_real_data_learns(void **state)
+{
+    (void)state;
+    assert_int_equal(run("gradwire demo --epochs 1"), 0);
+    assert_contains(last_output(), "samples/s");
+    assert_true(last_line_accuracy() > 0.82);
+}
+
+#define LOSSES                                                                                     \
+    "gradwire demo fashion-mnist --workers 1 --epochs 2 %s >log && grep -o 'loss [0-9.]*' log"
+
+static void one_worker_repeats_exactly_however_the_files_and_servers_are_arranged(void **state)
+{
+    (void)state;
+    char first[64];
+    write_small_data_set("plain");
+    assert_int_equal(run("cp -r plain packed && cd packed && gzip t10k* && mv "
+                         "train-labels-idx1-ubyte train-labels.idx1-ubyte"),
+                     0);
+    assert_int_equal(run(LOSSES, "--data plain"), 0);
+    snprintf(first, sizeof first, "%s", last_output());
+    assert_int_equal(run(LOSSES, "--data file://$PWD/packed/ --servers 3"), 0);
+    assert_string_equal(last_output(), first);
+    assert_int_equal(run(LOSSES, "--data plain --seed 2"), 0);
+    assert_string_not_equal(last_output(), first);
+}
+
+static void bad_data_is_named(void **state)
+{
+    (void)state;
+    const char *cases[][2] = {
+        {"rm train-labels*", "there is no bad/train-labels-idx1-ubyte"},
+        {"truncate -s 5000 t10k-images*", "bad/t10k-images-idx3-ubyte: the file is cut short"},
+        {"cp train-labels* train-images*", "images should be bytes in 3 dimensions"},
+        {"printf '\\0\\0\\10\\1\\0\\0\\0\\1\\1' >train-labels-idx1-ubyte",
+         "775 train images but 1 labels"},
+        {"truncate -s -1 t10k-labels*; printf Z >>t10k-labels-idx1-ubyte", "label 774 is 90"},
+    };
+    for (size_t i = 0; i < GW_COUNT_OF(cases); i++) {
+        write_small_data_set("bad");
+        assert_int_equal(run("(cd bad; %s); gradwire demo --data bad", cases[i][0]), 1);
+        assert_contains(last_output(), cases[i][1]);
+    }
+    assert_int_equal(count_descendants(), 0);
+}
+
+static const char *text(const json_t *event, const char *key)
+{
+    const char *found = json_string_value(json_object_get(event, key));
+    return found ? found : "";
+}
+
+static double number(const json_t *event, const char *key)
+{
+    return json_number_value(json_object_get(event, key));
+}
+
+static bool is_inside_a_slice(const json_t *events, const json_t *point)
+{
+    size_t i;
+    const json_t *slice;
+    json_array_foreach (events, i, slice) {
+        double offset = number(point, "ts") - number(slice, "ts");
+        if (offset >= 0 && offset <= number(slice, "dur") && *text(slice, "ph") == 'X' &&
+            number(slice, "tid") == number(point, "tid") &&
+            number(slice, "pid") == number(point, "pid"))
+            return true;
+    }
+    return false;
+}
+
+static void the_trace_has_a_track_a_process_and_an_arrow_for_each_call_and_gradient(void **state)
+{
+    (void)state;
+    write_small_data_set("small");
+    assert_int_equal(run("gradwire demo --data small --epochs 1 --trace trace.json"), 0);
+    assert_true(last_line_accuracy() > 0);
+    json_t *trace = json_load_file("trace.json", 0, NULL);
+    const json_t *events = json_object_get(trace, "traceEvents");
+    gw_dict starts = {0};
+    size_t i;
+    json_t *event;
+    int tracks = 0;
+    int calls = 0;
+    int dense_calls = 0;
+    json_array_foreach (events, i, event) {
+        bool is_call = *text(event, "ph") == 'X' && strcmp(text(event, "cat"), "call") == 0;
+        tracks += strcmp(text(event, "name"), "process_name") == 0;
+        calls += is_call;
+        dense_calls += is_call && strcmp(text(event, "name"), "dense") == 0;
+        if (*text(event, "ph") == 's')
+            gw_dict_put(&starts, gw_text_key(text(event, "id")), event);
+    }
+    int call_arrows = 0;
+    int gradient_arrows = 0;
+    json_array_foreach (events, i, event) {
+        if (*text(event, "ph") != 'f')
+            continue;
+        const json_t *start = gw_dict_remove(&starts, gw_text_key(text(event, "id")));
+        assert_non_null(start);
+        assert_true(number(start, "ts") <= number(event, "ts"));
+        assert_true(is_inside_a_slice(events, start) && is_inside_a_slice(events, event));
+        call_arrows += strcmp(text(event, "cat"), "call") == 0;
+        gradient_arrows += strcmp(text(event, "cat"), "gradient") == 0 &&
+                           number(start, "pid") != number(event, "pid");
+    }
+    const int steps = 7;
+    assert_int_equal(tracks, 5); /* the launcher's too */
+    assert_int_equal(dense_calls, 2 * (steps + 1));
+    assert_int_equal(call_arrows, calls);
+    assert_int_equal(gradient_arrows, 3 * steps); /* to server1, back, and to server0 */
+    gw_dict_clear(&starts, NULL);
+    json_decref(trace);
+}
+
+static void a_server_killed_in_mid_run_is_named_and_the_trace_survives(void **state)
+{
+    (void)state;
+    write_small_data_set("small");
+    command job = start_command(
+        "exec gradwire run --servers 2 --workers 2 --custom-servers --trace cut.json -- sh -c "
+        "'echo $$ >$GRADWIRE_ROLE$GRADWIRE_RANK.pid; exec fashion-mnist 1 100000 small'");
+    assert_eventually(strstr(output_of(&job), "epoch 20/"));
+    assert_int_equal(run("kill -KILL $(cat server1.pid)"), 0);
+    assert_int_equal(finish_command(&job), 137);
+    assert_contains(output_of(&job), "server1 was killed by signal 9");
+    assert_int_equal(count_descendants(), 0);
+    json_t *trace = json_load_file("cut.json", 0, NULL);
+    assert_true(json_array_size(json_object_get(trace, "traceEvents")) > 100);
+    json_decref(trace);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_epoch_of_the_real_data_learns),
+        cmocka_unit_test(one_worker_repeats_exactly_however_the_files_and_servers_are_arranged),
+        cmocka_unit_test(bad_data_is_named),
+        cmocka_unit_test(the_trace_has_a_track_a_process_and_an_arrow_for_each_call_and_gradient),
+        cmocka_unit_test(a_server_killed_in_mid_run_is_named_and_the_trace_survives),
+    };
+    enter_sandbox();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

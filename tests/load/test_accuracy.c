@@ -1,0 +1,33 @@
+/* The demo at full size. Fashion-MNIST's own README lists 0.8833 for this network. */
+#include "tests/support/check.h"
+#include "tests/support/shell.h"
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void five_seeds_reach_the_published_accuracy_on_one_two_and_four_workers(void **state)
+{
+    (void)state;
+    for (int workers = 1; workers <= 4; workers *= 2) {
+        double scores[5];
+        for (int seed = 1; seed <= 5; seed++) {
+            assert_int_equal(run("gradwire demo --workers %d --seed %d", workers, seed), 0);
+            scores[seed - 1] = strtod(strrchr(last_output(), ' '), NULL);
+        }
+        qsort(scores, GW_COUNT_OF(scores), sizeof *scores, ascending);
+        print_message("%d workers: lowest %.4f, median %.4f, highest %.4f\n", workers, scores[0],
+                      scores[2], scores[4]);
+        assert_true(scores[0] >= 0.875 && scores[2] >= 0.8833);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(five_seeds_reach_the_published_accuracy_on_one_two_and_four_workers),
+    };
+    enter_sandbox();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

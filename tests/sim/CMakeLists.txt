@@ -1,0 +1,57 @@
+# Copies a file of the library with one piece of its text replaced.
+function(copy_changed source copy old new)
+    set(path ${PROJECT_SOURCE_DIR}/${source})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(READ ${path} text)
+    string(FIND "${text}" "${old}" first)
+    string(FIND "${text}" "${old}" last REVERSE)
+    if(first EQUAL -1 OR NOT first EQUAL last)
+        message(FATAL_ERROR "${source} no longer has '${old}' exactly once, so the simulation "
+                            "cannot change it. Bring tests/sim/CMakeLists.txt up to date.")
+    endif()
+    string(REPLACE "${old}" "${new}" text "${text}")
+    file(CONFIGURE OUTPUT ${copy} CONTENT "@text@" @ONLY)
+endfunction()
+
+# Chunks of 1 KiB, so that every run can afford to split messages and fill the window.
+copy_changed(proto/link/packet.h small_chunks/proto/link/packet.h
+             "GW_CHUNK_SIZE = 1 << 20" "GW_CHUNK_SIZE = 1 << 10")
+include_directories(BEFORE ${CMAKE_CURRENT_BINARY_DIR}/small_chunks)
+
+set(simulated proto/link/assembly.c proto/link/channel.c proto/link/packet.c rref/ledger.c)
+list(TRANSFORM simulated PREPEND ${PROJECT_SOURCE_DIR}/)
+add_library(simulation STATIC
+            calls.c message.c mishaps.c network.c references.c simulate.c world.c ${simulated})
+target_link_libraries(simulation PUBLIC gradwire_static)
+
+# The linker takes a file from the library only for want of another, so a changed copy wins.
+function(add_simulator name source)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE simulation)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    add_dependencies(test_sim_simulation ${name})
+endfunction()
+
+function(plant_bug name source old new)
+    copy_changed(${source} ${name}.c "${old}" "${new}")
+    add_simulator(simulate_${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+endfunction()
+
+add_simulator(simulate simulate.c)
+
+# A message of one chunk is delivered again when it is repeated at once.
+plant_bug(taking_repeats proto/link/channel.c "if (packet->kind == GW_PACKET_PROBE) {" [[
+    if (packet->kind == GW_PACKET_BODY && packet->sequence + 1 == channel->received &&
+        packet->length == packet->number && !channel->assembly.intakes.count &&
+        !channel->assembly.message.count) {
+        gw_assembly_add(&channel->assembly, packet, delivery, error);
+    } else if (packet->kind == GW_PACKET_PROBE) {]])
+# The first confirmation releases a pin that later handoffs to the same node still need.
+plant_bug(confirming_early rref/ledger.c "(held && !--held->count)" "(held)")
+# The owner confirms a claim to the claimant, and the sender never hears.
+plant_bug(confirming_to_claimant rref/ledger.c
+          "event->other, GW_LEDGER_CONFIRM" "event->peer, GW_LEDGER_CONFIRM")
+# A dead node loses one of its claims on a value, and keeps the rest.
+plant_bug(keeping_dead_claims rref/ledger.c "node, true, actions" "node, false, actions")
+# An answer that shows a loss is ignored.
+plant_bug(never_resending proto/link/channel.c "channel->acked < packet->sequence" "false")

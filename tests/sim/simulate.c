@@ -1,0 +1,103 @@
+/* simulate COUNT [FIRST]   runs so many seeds, from FIRST or from 1, and stops at a failure
+ * simulate --replay SEED   runs one, and tells all that happens */
+#include "base/text.h"
+#include "tests/sim/mishaps.h"
+#include "tests/sim/network.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ACTS = 250, MOST_DRAINING_MS = 600 * 1000 };
+
+const sim_protocol *const sim_protocols[] = {&sim_calls, &sim_references, NULL};
+
+/* None in some runs and the most in others, since each extreme hides bugs that the other shows. */
+static uint32_t roll_rate(uint32_t most)
+{
+    return sim_chance(50) ? sim_between(0, most) : most * sim_below(2);
+}
+
+static sim_weather roll_weather(void)
+{
+    sim_weather weather;
+    weather.lost = roll_rate(30);
+    weather.repeated = roll_rate(20);
+    weather.delayed = roll_rate(30);
+    weather.latency_ms = sim_between(1, 20);
+    weather.longest_delay_ms = sim_chance(50) ? 30 : 1000;
+    sim_note("packets: %u%% lost, %u%% repeated, %u%% delayed by up to %u ms", weather.lost,
+             weather.repeated, weather.delayed, weather.longest_delay_ms);
+    return weather;
+}
+
+static void act(const sim_timer *unused)
+{
+    (void)unused;
+    uint32_t node = sim_any_node();
+    if (sim_is_running(node)) {
+        SIM_TELL_PROTOCOLS(act, node);
+    }
+}
+
+static void raise_flag(const sim_timer *timer)
+{
+    *(bool *)timer->data = true;
+}
+
+static void run_for(uint32_t milliseconds)
+{
+    bool is_over = false;
+    sim_after(milliseconds, (sim_timer){.ring = raise_flag, .data = &is_over});
+    while (!is_over)
+        sim_advance();
+}
+
+/* The weather stays as bad as it was. */
+static void drain(void)
+{
+    for (uint32_t node = 1; node <= sim_last_node(); node++) {
+        if (sim_is_running(node)) {
+            SIM_TELL_PROTOCOLS(wind_down, node);
+        }
+    }
+    for (uint64_t limit = sim_now() + MOST_DRAINING_MS; !sim_network_is_drained(); run_for(500))
+        sim_require(sim_now() < limit, "the channels never drained");
+}
+
+static void run(void)
+{
+    sim_network_begin(roll_weather());
+    for (uint32_t left = sim_between(3, 8); left; left--)
+        sim_start_node();
+    uint32_t period_ms = sim_between(200, 8000);
+    for (int i = 0; i < ACTS; i++)
+        sim_after(sim_below(period_ms), (sim_timer){.ring = act});
+    sim_plan_mishaps(period_ms);
+    run_for(period_ms + SIM_AFTERMATH_MS);
+    drain();
+    SIM_TELL_PROTOCOLS(end, );
+    for (uint32_t node = 1; node <= sim_last_node(); node++)
+        sim_stop_node(node);
+    while (sim_advance()) /* the stray packets */
+        continue;
+}
+
+int main(int argc, char **argv)
+{
+    bool replays = argc == 3 && strcmp(argv[1], "--replay") == 0;
+    int64_t count = 1;
+    int64_t first = 1;
+    if (argc < 2 || argc > 3 || !(replays || gw_text_to_int(argv[1], 1, INT32_MAX, &count)) ||
+        (argc == 3 && !gw_text_to_int(argv[2], 0, INT64_MAX, &first))) {
+        fprintf(stderr, "usage: %s COUNT [FIRST] | --replay SEED\n", argv[0]);
+        return 2;
+    }
+    for (uint64_t i = 0; i < (uint64_t)count; i++) {
+        sim_begin(argv[0], (uint64_t)first + i, replays);
+        run();
+        sim_tally("seeds passed");
+    }
+    sim_print_tallies();
+    return EXIT_SUCCESS;
+}

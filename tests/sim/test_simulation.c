@@ -1,0 +1,87 @@
+#include "tests/support/check.h"
+#include "tests/support/shell.h"
+
+static void a_thousand_seeds_pass_and_meet_every_kind_of_trouble(void **state)
+{
+    (void)state;
+    if (run("simulate 1000") != 0)
+        fail_msg("%s", last_output());
+    const char *tallies[] = {" 1000 seeds passed",
+                             "packets lost",
+                             "packets repeated",
+                             "packets delayed",
+                             "partitions",
+                             "reconnections",
+                             "crashes",
+                             "restarts",
+                             "nodes declared dead while running",
+                             "transfers of tensors",
+                             "calls answered",
+                             "calls to the dead",
+                             "handoffs between third parties",
+                             "references lost with their senders",
+                             "fetches",
+                             "values freed"};
+    for (size_t i = 0; i < GW_COUNT_OF(tallies); i++)
+        assert_contains(last_output(), tallies[i]);
+}
+
+static void a_seed_always_tells_the_same_story(void **state)
+{
+    (void)state;
+    assert_int_equal(run("simulate --replay 7 >a && simulate --replay 8 >b"), 0);
+    assert_int_equal(run("simulate --replay 7 | cmp - a"), 0);
+    assert_int_equal(run("cmp a b"), 1);
+}
+
+/* Within the seeds that CI runs, and with a command that brings the same failure back. */
+static void assert_caught(const char *bug, const char *symptom)
+{
+    char failure[256];
+    char replay[256];
+    assert_int_equal(run("simulate_%s 1000", bug), 1);
+    assert_int_equal(sscanf(last_output(), "%255[^\n] Replay it with: %255[^\n]", failure, replay),
+                     2);
+    assert_contains(failure, symptom);
+    assert_int_equal(run("%s | tail -n 2", replay), 0);
+    assert_contains(last_output(), failure);
+}
+
+static void a_bug_in_dropping_repeats_is_caught(void **state)
+{
+    (void)state;
+    assert_caught("taking_repeats", " twice");
+}
+
+static void a_bug_in_resending_is_caught(void **state)
+{
+    (void)state;
+    assert_caught("never_resending", "the channels never drained");
+}
+
+static void bugs_in_confirming_claims_are_caught(void **state)
+{
+    (void)state;
+    assert_caught("confirming_early", "was freed early");
+    assert_caught("confirming_to_claimant", "still awaits a confirmation");
+}
+
+static void a_bug_in_releasing_a_dead_holders_claims_is_caught(void **state)
+{
+    (void)state;
+    assert_caught("keeping_dead_claims", "was never freed");
+}
+
+int main(void)
+{
+    enter_sandbox();
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_thousand_seeds_pass_and_meet_every_kind_of_trouble),
+        cmocka_unit_test(a_seed_always_tells_the_same_story),
+        cmocka_unit_test(a_bug_in_dropping_repeats_is_caught),
+        cmocka_unit_test(a_bug_in_resending_is_caught),
+        cmocka_unit_test(bugs_in_confirming_claims_are_caught),
+        cmocka_unit_test(a_bug_in_releasing_a_dead_holders_claims_is_caught),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
