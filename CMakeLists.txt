@@ -68,7 +68,7 @@ function(add_cpu_path name)
     target_link_libraries(gradwire_${name} PRIVATE gradwire_internals)
     target_compile_definitions(gradwire_${name} PRIVATE GW_CPU_PATH=${name})
     target_compile_options(gradwire_${name} PRIVATE
-                           -O3 -fopenmp-simd -fno-math-errno -fno-trapping-math ${ARGN})
+                           -O3 -fwrapv -fopenmp-simd -fno-math-errno -fno-trapping-math ${ARGN})
     set(objects ${objects} $<TARGET_OBJECTS:gradwire_${name}> PARENT_SCOPE)
 endfunction()
 add_cpu_path(portable)
@@ -100,6 +100,9 @@ target_compile_definitions(gradwire_demos PRIVATE main=gw_example_fashion_mnist)
 
 add_executable(fit_line examples/fit_line/fit_line.c)
 target_link_libraries(fit_line PRIVATE gradwire::gradwire)
+
+add_executable(transformer examples/transformer/train.c examples/transformer/model.c)
+target_link_libraries(transformer PRIVATE gradwire::gradwire m)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(gradwire_command ${cli_sources} $<TARGET_OBJECTS:gradwire_demos>)

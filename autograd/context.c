@@ -1,5 +1,6 @@
 #include "autograd/context.h"
 
+#include "autograd/apply.h"
 #include "autograd/pass.h"
 #include "proto/rpc/request.h"
 
@@ -137,6 +138,25 @@ gw_context *gw_context_of(gw_scope *scope)
     return gw_ok(scope) ? scope->context : NULL;
 }
 
+bool gw_context_lock_backward(gw_scope *scope, gw_context *context)
+{
+    static _Thread_local char this_thread;
+    if (context->backward_thread == &this_thread)
+        gw_fail(scope, GW_ERR_INVALID,
+                "a hook or a custom op cannot use the context of its own pass");
+    if (!gw_ok(scope))
+        return false;
+    pthread_mutex_lock(&context->backward_lock);
+    context->backward_thread = &this_thread;
+    return true;
+}
+
+void gw_context_unlock_backward(gw_context *context)
+{
+    context->backward_thread = NULL;
+    pthread_mutex_unlock(&context->backward_lock);
+}
+
 static void add_neighbour(gw_scope *scope, gw_context *context, gw_node_set *neighbours,
                           uint32_t node)
 {
@@ -174,6 +194,8 @@ static void context_arriving(gw_scope *scope, uint32_t from, gw_id id)
 static uint64_t tensor_leaving(gw_scope *scope, gw_tensor *tensor, uint32_t to)
 {
     gw_context *context = scope->context;
+    if (!(tensor = (gw_tensor *)gw_up_to_date(scope, &tensor->value)))
+        return 0;
     pthread_mutex_lock(&context->lock);
     uint64_t edge = gw_tape_record_sent(scope, &context->tape, tensor, to);
     pthread_mutex_unlock(&context->lock);

@@ -23,9 +23,10 @@ typedef struct gw_context {
     gw_dict holders; /* on the opener, by a named leaf's name: the gw_node_set with its gradients */
 
     /* Held while gradients are computed, and before `lock`. It also guards the entries' saved
-     * arguments and gradients. */
+     * values, hooks and gradients. */
     pthread_mutex_t backward_lock;
-    gw_dict passes; /* by their ids */
+    _Atomic(const void *) backward_thread; /* the one that holds it */
+    gw_dict passes;                        /* by their ids */
 } gw_context;
 
 bool gw_contexts_attach(gw_node *node, gw_error *error);
@@ -38,6 +39,10 @@ gw_context *gw_context_find(gw_scope *scope, gw_id id);
 
 /* The scope's context. NULL, with an error in the scope, if it has none. */
 gw_context *gw_context_of(gw_scope *scope);
+
+/* Fails instead of waiting for itself, as a hook that asks for a gradient would. */
+bool gw_context_lock_backward(gw_scope *scope, gw_context *context);
+void gw_context_unlock_backward(gw_context *context);
 
 /* Reads the id of a context or a pass from two integers. */
 gw_id gw_id_from(gw_scope *scope, gw_args pair);

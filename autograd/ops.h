@@ -1,4 +1,4 @@
-/* The ops that record themselves, and the same as functions for other nodes to call. */
+/* The public ops as functions for other nodes to call. */
 #pragma once
 
 #include "proto/rpc/node.h"

@@ -28,9 +28,13 @@ typedef struct gw_outbox {
 
 typedef struct gw_pass gw_pass;
 
-/* Where the pass starts, `root` gets `seed`; elsewhere both are NULL. This is the only step that
- * reads the tape itself, and it computes nothing. */
-gw_pass *gw_pass_begin(const gw_tape *tape, gw_entry *root, gw_value *seed, gw_outbox *out);
+/* Only where the pass starts are there roots. This is the only step that reads the tape itself, and
+ * it computes nothing. */
+gw_pass *gw_pass_begin(const gw_tape *tape, gw_entry *const *roots, size_t root_count,
+                       bool retains_graph, gw_outbox *out);
+
+/* Gives a root its gradient, once for each time that it was listed. It may be nil. */
+void gw_pass_seed(gw_pass *pass, const gw_entry *root, gw_value *gradient, gw_outbox *out);
 
 /* Takes a letter. A NULL pass stands for a node that has nothing of the context. */
 void gw_pass_hear(gw_pass *pass, uint32_t from, gw_args awaited, gw_args answers, gw_outbox *out);

@@ -1,11 +1,33 @@
 /* The program's own scopes. They are opened in this layer because one may open a context. */
-#include "autograd/context.h"
+#include "autograd/recording.h"
 #include "base/options.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* Nothing writes to a scope that has failed, so all threads can share this one. */
 static gw_scope out_of_memory = {.error = {.status = GW_ERR_NO_MEMORY, .text = "out of memory"}};
+
+static void start_tally(gw_scope *scope, gw_tally **tally)
+{
+    if (!*tally && !(*tally = gw_object_create(sizeof **tally, NULL)))
+        gw_scope_no_memory(scope);
+}
+
+static void set_modes(gw_scope *scope, const gw_scope_options *given)
+{
+    gw_modes *modes = gw_scope_own_modes(scope);
+    if (!modes)
+        return;
+    if (given->meta)
+        start_tally(scope, &modes->meta_bytes);
+    if (given->detect_anomalies)
+        start_tally(scope, &modes->checked_ops);
+    size_t length = strlen(modes->label);
+    if (given->label)
+        snprintf(modes->label + length, sizeof modes->label - length, "%s%s", length ? "/" : "",
+                 given->label);
+}
 
 static gw_scope *apply(gw_scope *scope, const gw_scope_options *options)
 {
@@ -17,8 +39,16 @@ static gw_scope *apply(gw_scope *scope, const gw_scope_options *options)
         scope->has_deadline = true;
         scope->deadline = gw_earlier(scope->deadline, gw_deadline_after(given.timeout_ms));
     }
+    if (given.record_gradients && given.no_grad)
+        gw_fail(scope, GW_ERR_INVALID, "a scope cannot have both .record_gradients and .no_grad");
+    if (given.record_gradients)
+        gw_context_resume(scope);
     if (given.record_gradients && !scope->context && gw_ok(scope))
         gw_context_open(scope);
+    if (given.no_grad)
+        gw_context_pause(scope);
+    if (given.meta || given.detect_anomalies || given.label)
+        set_modes(scope, &given);
     return scope;
 }
 
@@ -51,4 +81,18 @@ gw_status gw_scope_end(gw_scope *scope)
     gw_status status = gw_scope_status(scope);
     free(scope);
     return status;
+}
+
+gw_value *gw_scope_return(gw_scope *scope, gw_scope *to, gw_value *result)
+{
+    if (!scope || scope == to)
+        return gw_fail(to, GW_ERR_INVALID, "the scope to end is %s",
+                       scope ? "the one to return to" : "NULL");
+    result = gw_ok(scope) ? gw_keep_in(to, result) : NULL;
+    if (scope != &out_of_memory)
+        gw_scope_clear(scope);
+    gw_scope_fail_with(to, &scope->error);
+    if (scope != &out_of_memory)
+        free(scope);
+    return gw_ok(to) ? result : NULL;
 }

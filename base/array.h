@@ -9,6 +9,11 @@
 
 #define GW_COUNT_OF(fixed_array) (sizeof(fixed_array) / sizeof((fixed_array)[0]))
 
+static inline size_t gw_smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
 #define GW_CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define GW_ARRAY(type)                                                                             \

@@ -7,6 +7,7 @@ void gw_scope_init(gw_scope *scope, gw_node *node, gw_spans *spans)
     /* Field by field, so that each call does not pay for zeroing the error's text. */
     scope->node = gw_object_retain(node);
     scope->context = NULL;
+    scope->modes = NULL;
     scope->spans = spans;
     scope->deadline = GW_NEVER;
     scope->has_deadline = scope->is_tasks_own = false;
@@ -22,6 +23,7 @@ void gw_scope_init_child(gw_scope *scope, const gw_scope *parent)
 {
     gw_scope_init(scope, parent->node, parent->spans);
     scope->context = gw_object_retain(parent->context);
+    scope->modes = gw_object_retain(parent->modes);
     scope->deadline = parent->deadline;
     scope->has_deadline = parent->has_deadline;
     scope->task = parent->task;
@@ -38,9 +40,11 @@ void gw_scope_clear(gw_scope *scope)
         gw_object_release(scope->owned.items[--scope->owned.count]);
     GW_CLEAR(scope->at_end);
     GW_CLEAR(scope->owned);
+    gw_object_release(scope->modes);
     gw_object_release(scope->context);
     gw_object_release(scope->node);
     scope->context = scope->node = NULL;
+    scope->modes = NULL;
 }
 
 void *gw_scope_leave_child(gw_scope *child, gw_scope *parent, void *result)

@@ -4,7 +4,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/object.h"
+#include "base/modes.h"
 #include "base/spans.h"
 
 #include <gradwire/scope.h>
@@ -23,6 +23,7 @@ typedef struct gw_scope_cleanup {
 struct gw_scope {
     gw_node *node;   /* held; may be NULL */
     void *context;   /* the autograd context; held; may be NULL */
+    gw_modes *modes; /* held; NULL for the usual ones */
     gw_spans *spans; /* the node's */
     gw_time deadline;
     bool has_deadline; /* otherwise each call gets the node's timeout */
@@ -41,7 +42,8 @@ static inline bool gw_ok(const gw_scope *scope)
 /* A scope in the caller's memory, with no context or deadline. Pair with gw_scope_clear. */
 void gw_scope_init(gw_scope *scope, gw_node *node, gw_spans *spans);
 
-/* The same, with the parent's node, context and deadline, and with its error if it has one. */
+/* The same, with the parent's node, context, modes and deadline, and with its error if it has one.
+ */
 void gw_scope_init_child(gw_scope *scope, const gw_scope *parent);
 
 /* Runs the scope's clean-ups and releases all that it holds. Its error stays readable. */

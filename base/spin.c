@@ -1,6 +1,7 @@
 #include "base/spin.h"
 
 #include "base/text.h"
+#include "base/thread.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -28,25 +29,13 @@ static _Thread_local struct {
     gw_time pause, resumes_at;
 } history;
 
-/* In a container, spinning uses up the time that the work needs. */
-static bool quota_is_tight(void)
-{
-    char text[64] = "";
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file)
-        return false;
-    char *period = fgets(text, sizeof text, file);
-    fclose(file);
-    long long quota = period ? strtoll(text, &period, 10) : 0;
-    return quota > 0 && quota < 2 * strtoll(period, NULL, 10);
-}
-
 static void read_limit(void)
 {
     int64_t microseconds;
     const char *text = getenv("GRADWIRE_SPIN_US");
     if (!text || !gw_text_to_int(text, 0, GW_LONGEST_SPIN_US, &microseconds))
-        microseconds = quota_is_tight() ? 0 : GW_USUAL_SPIN_US;
+        /* In a container, spinning uses up the time that the work needs. */
+        microseconds = gw_core_quota() < 2 ? 0 : GW_USUAL_SPIN_US;
     longest_spin = microseconds * GW_MICROSECOND;
 }
 

@@ -1,7 +1,10 @@
 #include "base/thread.h"
 
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 bool gw_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
@@ -28,4 +31,17 @@ int gw_core_count(void)
 {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+int gw_core_quota(void)
+{
+    char text[64] = "";
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    if (!file)
+        return INT_MAX;
+    char *rest = fgets(text, sizeof text, file);
+    fclose(file);
+    long long quota = rest ? strtoll(text, &rest, 10) : 0;
+    long long period = quota > 0 ? strtoll(rest, NULL, 10) : 0;
+    return period > 0 && quota / period < INT_MAX ? (int)(quota / period) : INT_MAX;
 }

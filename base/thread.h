@@ -14,3 +14,6 @@ bool gw_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, gw_tim
 
 /* The cores that this process may run on. */
 int gw_core_count(void);
+
+/* The whole cores' worth of time that its cgroup allows, which may be 0. INT_MAX for no limit. */
+int gw_core_quota(void);

@@ -41,6 +41,8 @@ static void print_rows(gw_dtype dtype, gw_shape shape, const char **next, FILE *
     if (!shape.rank) {
         if (gw_dtype_is_float(dtype))
             print_real(*(const double *)*next, dtype == GW_F64, to);
+        else if (dtype == GW_BOOLEAN)
+            fputs(*(const int64_t *)*next ? "true" : "false", to);
         else
             fprintf(to, "%" PRId64, *(const int64_t *)*next);
         *next += sizeof(int64_t);
@@ -58,6 +60,11 @@ static void print_tensor(gw_scope *scope, gw_value *tensor, FILE *to)
 {
     gw_dtype dtype = gw_dtype_of(scope, tensor);
     gw_dtype wide = gw_dtype_is_float(dtype) ? GW_F64 : GW_I64;
+    if (gw_is_meta(scope, tensor)) {
+        fprintf(to, "{\"meta\": %s, \"dtype\": \"%s\"}", GW_SHOW_SHAPE(gw_shape_of(scope, tensor)),
+                gw_dtype_name(dtype));
+        return;
+    }
     const char *elements = gw_tensor_data(scope, gw_cast(scope, tensor, wide), wide);
     if (!elements)
         return;

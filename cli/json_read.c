@@ -2,6 +2,7 @@
 
 #include "kernels/tensor.h"
 
+#include <gradwire/factories.h>
 #include <gradwire/ops.h>
 #include <jansson.h>
 #include <string.h>

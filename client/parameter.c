@@ -113,7 +113,7 @@ static gw_value *open_parameter(gw_scope *scope, const char *name,
                                 const gw_parameter_options *options)
 {
     if (options->init) /* first, so that a refusal does not tie the name to a server */
-        gw_check_first_weights(scope, gw_as_tensor(scope, options->init));
+        gw_check_first_weights(scope, gw_packed(scope, gw_as_tensor(scope, options->init)));
     uint32_t server = place(scope, name, options);
     gw_optimizer *optimizer = options->optimizer;
     gw_call_and_wait(
@@ -147,7 +147,7 @@ void gw_push_all(gw_scope *scope, gw_args parameters_and_gradients)
     for (size_t i = 0; i < parameters_and_gradients.count; i += 2) {
         const gw_parameter_handle *handle =
             gw_as_parameter(scope, parameters_and_gradients.items[i]);
-        gw_value *gradient = parameters_and_gradients.items[i + 1];
+        gw_value *gradient = gw_to_dense(scope, parameters_and_gradients.items[i + 1]);
         if (handle && gw_as_tensor(scope, gradient))
             gw_batch_add(&pushes, handle->reference.owner,
                          GW_ARGS(gw_string(scope, handle->name), gradient));

@@ -1,7 +1,9 @@
 #include "client/step.h"
 
+#include "autograd/gradients.h"
 #include "autograd/holders.h"
 #include "autograd/leaves.h"
+#include "autograd/recording.h"
 #include "client/batch.h"
 #include "client/optimizer.h"
 #include "client/parameter.h"
@@ -43,12 +45,12 @@ static uint32_t holder_at(gw_scope *scope, gw_args holders, size_t index)
 
 static gw_value *sum_over_holders(gw_scope *scope, gw_value *parameter, gw_args holders, bool take)
 {
-    gw_value *total = gw_nil(scope);
+    gw_value *total = NULL;
     for (size_t i = 0; i < holders.count; i++) {
         gw_value *part = ask_for_gradient(scope, holder_at(scope, holders, i), parameter, take);
-        total = i ? gw_op_run(scope, GW_OP_add, GW_ARGS(total, part)) : part;
+        gw_gradient_add(scope, &total, part);
     }
-    return total;
+    return total ? gw_scope_own(scope, total) : gw_nil(scope);
 }
 
 static gw_args names_of(gw_scope *scope, gw_args parameters)
@@ -61,7 +63,7 @@ static gw_args names_of(gw_scope *scope, gw_args parameters)
     return gw_row_args(&names);
 }
 
-gw_value *gw_gradient(gw_scope *scope, gw_value *of)
+static gw_value *find_gradient(gw_scope *scope, gw_value *of)
 {
     if (gw_kind_of(of) != GW_REFERENCE)
         return gw_leaf_gradient(scope, of);
@@ -72,6 +74,16 @@ gw_value *gw_gradient(gw_scope *scope, gw_value *of)
         return ask_for_gradient(scope, reference->owner, of, false);
     gw_args holders = gw_holders_of(scope, names_of(scope, GW_ARGS(of)));
     return sum_over_holders(scope, of, gw_list_arg(scope, holders, 0), false);
+}
+
+gw_value *gw_gradient(gw_scope *scope, gw_value *of)
+{
+    if (!gw_ok(scope))
+        return NULL;
+    gw_scope asking;
+    gw_scope_init_child(&asking, scope);
+    gw_context_resume(&asking);
+    return gw_scope_leave_child(&asking, scope, find_gradient(&asking, of));
 }
 
 /* (parameter, ...): pushes this node's gradients for them. */
@@ -120,14 +132,17 @@ void gw_optimizer_step(gw_scope *scope, gw_optimizer *optimizer)
 {
     if (!optimizer)
         gw_fail(scope, GW_ERR_INVALID, "the optimizer is NULL");
-    if (!optimizer || !gw_context_of(scope))
+    if (!optimizer || !gw_ok(scope))
         return;
     gw_scope stepping;
     gw_scope_init_child(&stepping, scope);
-    int64_t began = gw_span_begin(scope->spans);
-    step(&stepping, gw_optimizer_parameters(&stepping, optimizer));
-    gw_span_end(scope->spans, began, GW_SPAN_OPTIMIZER, "optimizer step");
-    gw_error_locate(&stepping.error, "optimizer step, which may have updated some parameters");
+    gw_context_resume(&stepping);
+    if (gw_context_of(&stepping)) {
+        int64_t began = gw_span_begin(scope->spans);
+        step(&stepping, gw_optimizer_parameters(&stepping, optimizer));
+        gw_span_end(scope->spans, began, GW_SPAN_OPTIMIZER, "optimizer step");
+        gw_error_locate(&stepping.error, "optimizer step, which may have updated some parameters");
+    }
     gw_scope_leave_child(&stepping, scope, NULL);
 }
 

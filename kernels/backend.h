@@ -4,17 +4,20 @@
 #include "kernels/ops.h"
 #include "kernels/update.h"
 
-/* Fills `out`, which is not empty. Types and shapes have been checked; the values of indices have
- * not, because only the device can read them. */
+/* Fills `out`, which is new and not empty. Types and shapes have been checked; the values of
+ * indices have not, because only the device can read them. */
 typedef void gw_kernel(gw_scope *scope, const gw_operands *in, gw_tensor *out);
 
 typedef struct gw_backend {
-    /* NULL for an op whose result shares the elements of its first operand. */
-    gw_kernel *kernels[GW_OP_COUNT];
+    /* Every MAP of the table, for any strides and types. `out` may be the first operand. */
+    void (*map)(gw_op op, const gw_operands *in, gw_tensor *out);
+    gw_kernel *kernels[GW_OP_COUNT]; /* for each KERNEL */
+    /* These two take contiguous f32 or f64. */
     bool (*all_finite)(const gw_tensor *tensor);
     void (*update)(gw_dtype dtype, const gw_update *update);
 } gw_backend;
 
 extern const gw_backend gw_cpu_backend;
 
+/* NULL for the meta device. */
 const gw_backend *gw_backend_for(gw_device device);

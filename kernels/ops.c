@@ -1,20 +1,34 @@
 #include "kernels/ops.h"
 
 #include "kernels/backend.h"
-#include "kernels/shapes.h"
 
-#include <string.h>
+enum { AS_GIVEN = 0, WIDE = 1, PACKED = 2 };
 
-#define GW_OP_ROW(name, signature, rule) {#name, signature, gw_shape_rule_##rule},
-static const struct {
+#define MAP_ROW(op, letters, rule, formula) {#op, letters, .types = (rule)},
+#define VIEW_ROW(op, letters) {#op, letters, .view = gw_view_##op},
+#define KERNEL_ROW(op, letters, shape, flags)                                                      \
+    {#op, letters, .needs = (flags), .rule = gw_shape_rule_##shape},
+#define COMPOSED_ROW(op, letters, flags)                                                           \
+    {#op, letters, .needs = (flags), .compose = gw_compose_##op},
+
+static const struct row {
     const char *name;
     const char *signature;
+    enum { NOT_A_MAP, ANY, REAL, TEST } types;
+    int needs;
+    gw_view_rule *view;
     gw_shape_rule *rule;
-} ops[GW_OP_COUNT] = {GW_OPS(GW_OP_ROW)};
+    gw_composition *compose;
+} ops[GW_OP_COUNT] = {GW_OPS(MAP_ROW, VIEW_ROW, KERNEL_ROW, COMPOSED_ROW)};
 
 const char *gw_op_name(gw_op op)
 {
     return ops[op].name;
+}
+
+bool gw_op_is_view(gw_op op)
+{
+    return ops[op].view != NULL;
 }
 
 const gw_backend *gw_backend_for(gw_device device)
@@ -23,87 +37,153 @@ const gw_backend *gw_backend_for(gw_device device)
     return backends[device];
 }
 
-static const gw_tensor *read_floats(gw_scope *scope, const gw_value *value, const gw_tensor *first)
+static bool needs_computing(const gw_tensor *out)
 {
-    const gw_tensor *tensor = gw_as_tensor(scope, value);
-    if (tensor && !gw_dtype_is_float(tensor->layout.dtype))
-        gw_fail(scope, GW_ERR_INVALID, "needs floating point, got %s", GW_SHOW(&tensor->layout));
-    else if (tensor && tensor->layout.dtype != first->layout.dtype)
-        gw_fail(scope, GW_ERR_INVALID, "%s and %s are of different types", GW_SHOW(&first->layout),
-                GW_SHOW(&tensor->layout));
-    return tensor;
+    return out && out->count && gw_has_elements(out);
 }
 
-static const gw_tensor *read_indices(gw_scope *scope, const gw_value *value)
+/* Gives the result's layout, and leaves in->dtype as the type to compute in. */
+static bool shape_map(gw_scope *scope, gw_op op, gw_operands *in, gw_layout *out)
 {
-    const gw_tensor *tensor = gw_as_tensor(scope, value);
-    if (tensor && (tensor->layout.dtype != GW_I64 || tensor->layout.rank != 1))
-        gw_fail(scope, GW_ERR_INVALID, "needs a vector of i64, got %s", GW_SHOW(&tensor->layout));
-    return tensor;
+    if (ops[op].types == REAL && !gw_dtype_is_float(in->dtype))
+        in->dtype = GW_F32;
+    *out = (gw_layout){ops[op].types == TEST ? GW_BOOLEAN : in->dtype, in->device, 0, {0}};
+    const gw_layout *last = NULL;
+    for (size_t i = 0; i < GW_MAX_MAP_ARGS; i++) {
+        if (!in->tensor[i])
+            continue;
+        gw_layout before = *out;
+        before.dtype = last ? last->dtype : before.dtype;
+        last = gw_operand(in, i);
+        if (!gw_layout_broadcast(out, last))
+            return gw_layouts_clash(scope, &before, last, "do not broadcast");
+    }
+    return last || gw_fail(scope, GW_ERR_INVALID, "expected a tensor, got %s",
+                           gw_value_describe(in->value[0]));
 }
 
-static void read_shape(gw_scope *scope, const gw_value *value, gw_dtype dtype, gw_layout *shape)
+/* So that a 16-bit tensor equals the number that it was made from. */
+static void round_numbers(gw_operands *in)
 {
-    gw_args sizes = gw_items(scope, value);
-    int64_t dims[GW_MAX_RANK];
-    for (size_t i = 0; i < sizes.count && i < GW_MAX_RANK; i++)
-        dims[i] = gw_as_int(scope, sizes.items[i]);
-    gw_layout_make(scope, dtype, (gw_shape){sizes.count, dims}, shape);
+    for (size_t i = 0; i < GW_MAX_MAP_ARGS; i++) {
+        float number = (float)in->real[i];
+        if (in->dtype == GW_F16)
+            in->real[i] = gw_from_f16(gw_to_f16(number));
+        else if (in->dtype == GW_BF16)
+            in->real[i] = gw_from_bf16(gw_to_bf16(number));
+    }
 }
 
-static bool read_operands(gw_scope *scope, const char *signature, gw_args args, gw_operands *in)
+static gw_tensor *run_map(gw_scope *scope, gw_op op, gw_operands *in)
 {
-    if (args.count != strlen(signature))
-        return gw_fail(scope, GW_ERR_INVALID, "takes %zu arguments, got %zu", strlen(signature),
-                       args.count);
-    if (!gw_values_present(scope, args))
-        return false;
-    bool number_first = signature[0] == 'n' && args.items[0]->kind != GW_TENSOR;
-    const gw_tensor *first = gw_as_tensor(scope, args.items[number_first]);
-    if (!first || (signature[0] != 't' && !read_floats(scope, &first->value, first)))
-        return false;
+    gw_layout layout;
+    gw_tensor *out = shape_map(scope, op, in, &layout) ? gw_tensor_create(scope, &layout) : NULL;
+    if (ops[op].types == TEST)
+        round_numbers(in);
+    if (needs_computing(out))
+        gw_backend_for(layout.device)->map(op, in, out);
+    return out;
+}
 
-    for (size_t i = 0; i < args.count && gw_ok(scope); i++) {
-        const gw_value *value = args.items[i];
-        char letter = signature[i];
-        if (letter == 't')
-            in->tensor[i] = gw_as_tensor(scope, value);
-        else if (letter == 'x')
-            in->tensor[i] = read_indices(scope, value);
-        else if (letter == 'i')
-            in->integer[i] = gw_as_int(scope, value);
-        else if (letter == 'b')
-            in->integer[i] = gw_as_bool(scope, value);
-        else if (letter == 's')
-            read_shape(scope, value, first->layout.dtype, &in->shape);
-        else if (letter == 'n' && (value->kind == GW_INT || value->kind == GW_FLOAT))
-            in->tensor[i] = gw_tensor_scalar(scope, first->layout.dtype, gw_as_float(scope, value));
-        else if (letter != 'o' || value->kind != GW_NIL)
-            in->tensor[i] = read_floats(scope, value, first);
+static bool prepare(gw_scope *scope, int needs, gw_operands *in)
+{
+    for (size_t i = 0; i < GW_MAX_OP_ARGS && gw_ok(scope); i++) {
+        gw_tensor *tensor = in->tensor[i];
+        if (!tensor)
+            continue;
+        gw_dtype wide = gw_dtype_widened(tensor->layout.dtype);
+        if (in->device == GW_DEVICE_META && gw_has_elements(tensor))
+            tensor = gw_tensor_outline(scope, &tensor->layout);
+        if (needs & WIDE && in->tensor[i]->layout.dtype != wide)
+            tensor = gw_converted(scope, tensor, wide);
+        gw_operands_replace(in, i, needs & PACKED ? gw_packed(scope, tensor) : tensor);
     }
     return gw_ok(scope);
 }
 
-static gw_tensor *run(gw_scope *scope, gw_op op, gw_args args)
+static gw_tensor *run_kernel(gw_scope *scope, gw_op op, gw_operands *in)
 {
-    gw_operands in = {0};
-    gw_layout layout;
-    if (!read_operands(scope, ops[op].signature, args, &in) || !ops[op].rule(scope, &in, &layout))
+    gw_layout layout = *gw_operand(in, 0);
+    layout.device = in->device;
+    if (!ops[op].rule(scope, in, &layout))
         return NULL;
-    gw_kernel *kernel = gw_backend_for(layout.device)->kernels[op];
-    if (!kernel)
-        return gw_tensor_over(scope, &layout, in.tensor[0]->buffer);
+    gw_dtype dtype = layout.dtype;
+    if (ops[op].needs & WIDE && layout.device != GW_DEVICE_META)
+        layout.dtype = gw_dtype_widened(dtype);
     gw_tensor *out = gw_tensor_create(scope, &layout);
-    if (out && out->count)
-        kernel(scope, &in, out);
-    return out;
+    if (needs_computing(out) && prepare(scope, ops[op].needs, in))
+        gw_backend_for(layout.device)->kernels[op](scope, in, out);
+    return layout.dtype == dtype ? out : gw_converted(scope, out, dtype);
+}
+
+static gw_tensor *run_composed(gw_scope *scope, gw_op op, gw_operands *in)
+{
+    const gw_tensor *out =
+        prepare(scope, ops[op].needs, in) ? (gw_tensor *)ops[op].compose(scope, in) : NULL;
+    return ops[op].needs & WIDE ? gw_converted(scope, out, in->dtype) : gw_snapshot(scope, out);
 }
 
 gw_value *gw_op_run(gw_scope *scope, gw_op op, gw_args args)
 {
+    const struct row *row = &ops[op];
+    gw_operands in;
     if (!gw_ok(scope))
         return NULL;
-    gw_tensor *out = run(scope, op, args);
-    gw_error_locate(&scope->error, "%s", ops[op].name);
-    return gw_ok(scope) ? (gw_value *)out : NULL;
+    if (row->types != NOT_A_MAP || row->view) {
+        if (!gw_operands_read(scope, row->signature, args, &in))
+            return NULL;
+        gw_tensor *out = row->view ? row->view(scope, &in) : run_map(scope, op, &in);
+        return out && (!row->view || gw_tensor_recount(scope, out)) ? &out->value : NULL;
+    }
+    gw_scope inner; /* its temporaries end with it */
+    gw_scope_init_child(&inner, scope);
+    gw_tensor *out = NULL;
+    if (gw_operands_read(&inner, row->signature, args, &in))
+        out = row->compose ? run_composed(&inner, op, &in) : run_kernel(&inner, op, &in);
+    return gw_scope_leave_child(&inner, scope, out);
+}
+
+bool gw_copy_into(gw_scope *scope, gw_tensor *to, gw_value *from)
+{
+    gw_operands in;
+    if (!gw_operands_read(scope, ops[GW_OP_copy].signature, GW_ARGS(from), &in))
+        return false;
+    if (needs_computing(to))
+        gw_backend_for(to->layout.device)->map(GW_OP_copy, &in, to);
+    return true;
+}
+
+static bool read_in_place(gw_scope *scope, gw_op op, gw_tensor *x, gw_value *b, gw_operands *in)
+{
+    gw_layout result;
+    if (!gw_operands_read(scope, "nn", GW_ARGS(&x->value, b), in) ||
+        !shape_map(scope, op, in, &result))
+        return false;
+    if (result.device != x->layout.device || !gw_same_shape(&result, &x->layout) ||
+        (op != GW_OP_copy && gw_dtype_category(result.dtype) > gw_dtype_category(x->layout.dtype)))
+        return gw_fail(scope, GW_ERR_INVALID, "the result, %s, does not fit in %s",
+                       GW_SHOW(&result), GW_SHOW(&x->layout));
+    return true;
+}
+
+bool gw_op_fits_in_place(gw_scope *scope, gw_op op, gw_tensor *x, gw_value *b)
+{
+    gw_operands in;
+    return read_in_place(scope, op, x, b, &in);
+}
+
+bool gw_op_run_in_place(gw_scope *scope, gw_op op, gw_tensor *x, gw_value *b, const char *writer)
+{
+    gw_operands in;
+    if (!read_in_place(scope, op, x, b, &in))
+        return false;
+    if (in.tensor[1] && in.tensor[1]->root == x->root) /* it must not change while it is read */
+        gw_operands_replace(&in, 1, gw_snapshot(scope, in.tensor[1]));
+    if (!gw_ok(scope) || !gw_tensor_begin_write(scope, x, writer))
+        return false;
+    if (op == GW_OP_copy)
+        return gw_copy_into(scope, x, in.value[1]);
+    if (needs_computing(x))
+        gw_backend_for(x->layout.device)->map(op, &in, x);
+    return true;
 }

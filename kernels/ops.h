@@ -1,55 +1,38 @@
-/* The op table. A row gives an op its name, the kinds of its arguments and its shape rule; each
- * backend has a kernel under the same name. */
+/* Running the ops of the table. Nothing here is recorded for autograd, and errors do not name the
+ * op, since it may be a part of another. */
 #pragma once
 
-#include "kernels/tensor.h"
-
-/* The letters of a signature:
- *   t  a tensor of any type         i  an integer
- *   f  a floating-point tensor      b  a boolean
- *   n  the same, or a number        s  a shape, as a list of integers
- *   o  the same, or nil             x  a vector of i64
- * All of an op's floating-point tensors have one type. The rows after the gap are what the
- * derivatives are made of. */
-#define GW_OPS(OP)                                                                                 \
-    OP(add, "nn", broadcast)                                                                       \
-    OP(sub, "nn", broadcast)                                                                       \
-    OP(mul, "nn", broadcast)                                                                       \
-    OP(div, "nn", broadcast)                                                                       \
-    OP(relu, "f", unchanged)                                                                       \
-    OP(sum, "f", scalar)                                                                           \
-    OP(mean, "f", scalar)                                                                          \
-    OP(matmul, "ff", matmul)                                                                       \
-    OP(linear, "ffo", linear)                                                                      \
-    OP(cross_entropy, "fx", cross_entropy)                                                         \
-    OP(argmax, "ti", argmax)                                                                       \
-    OP(cast, "ti", cast)                                                                           \
-    OP(reshape, "ts", reshape)                                                                     \
-    OP(slice, "tiii", slice)                                                                       \
-    OP(index_select, "tix", index_select)                                                          \
-                                                                                                   \
-    OP(gemm, "ffbb", gemm)                                                                         \
-    OP(expand, "fs", expand)                                                                       \
-    OP(sum_to, "fs", sum_to)                                                                       \
-    OP(relu_backward, "ff", equal_pair)                                                            \
-    OP(cross_entropy_backward, "fxf", cross_entropy_backward)                                      \
-    OP(slice_backward, "fiiis", slice_backward)                                                    \
-    OP(index_select_backward, "fixs", index_select_backward)
-
-#define GW_OP_ID(name, signature, rule) GW_OP_##name,
-typedef enum gw_op { GW_OPS(GW_OP_ID) GW_OP_COUNT } gw_op;
-#undef GW_OP_ID
-
-enum { GW_MAX_OP_ARGS = 5 };
-
-/* An op's arguments, checked against its signature, by their positions. */
-typedef struct gw_operands {
-    const gw_tensor *tensor[GW_MAX_OP_ARGS]; /* NULL for nil and for what is not a tensor */
-    int64_t integer[GW_MAX_OP_ARGS];         /* also booleans */
-    gw_layout shape;                         /* with the type of the first tensor */
-} gw_operands;
+#include "kernels/operands.h"
 
 const char *gw_op_name(gw_op op);
+bool gw_op_is_view(gw_op op);
 
-/* Checks the arguments and computes the result. Nothing is recorded for autograd. */
+/* Checks the arguments, of which NULL counts as nil, and computes the result. That is a new root,
+ * unless the op is a view. */
 gw_value *gw_op_run(gw_scope *scope, gw_op op, gw_args args);
+#define GW_RUN(op, ...) gw_op_run(scope, GW_OP_##op, GW_ARGS(__VA_ARGS__))
+
+/* For their arguments. */
+#define GW_INT_ARG(number) gw_int(scope, (int64_t)(number))
+#define GW_SHAPE_ARG(...) gw_shape_to_list(scope, GW_SHAPE(__VA_ARGS__))
+#define GW_SHAPE_LIKE(tensor) gw_shape_to_list(scope, gw_shape_of(scope, (gw_value *)(tensor)))
+
+/* Writes a tensor that broadcasts to it, or a number, into a tensor that nobody else has seen. */
+bool gw_copy_into(gw_scope *scope, gw_tensor *to, gw_value *from);
+
+/* x = op(x, b) for a MAP, or x = b for GW_OP_copy. `writer` is for gw_tensor_begin_write. A failure
+ * leaves x as it was. */
+bool gw_op_run_in_place(gw_scope *scope, gw_op op, gw_tensor *x, gw_value *b, const char *writer);
+/* Only its checks of types and shapes. */
+bool gw_op_fits_in_place(gw_scope *scope, gw_op op, gw_tensor *x, gw_value *b);
+
+/* What the rows of the table name. */
+typedef gw_tensor *gw_view_rule(gw_scope *scope, const gw_operands *in);
+/* `out` starts as the first tensor's layout. */
+typedef bool gw_shape_rule(gw_scope *scope, const gw_operands *in, gw_layout *out);
+typedef gw_value *gw_composition(gw_scope *scope, const gw_operands *in);
+
+#define GW_DECLARE_VIEW(name, signature) gw_view_rule gw_view_##name;
+#define GW_DECLARE_RULE(name, signature, rule, needs) gw_shape_rule gw_shape_rule_##rule;
+#define GW_DECLARE_COMPOSITION(name, signature, needs) gw_composition gw_compose_##name;
+GW_OPS(GW_SKIP, GW_DECLARE_VIEW, GW_DECLARE_RULE, GW_DECLARE_COMPOSITION)

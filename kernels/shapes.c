@@ -1,237 +1,297 @@
-#include "kernels/shapes.h"
+/* The shape rules of the table's KERNEL rows: what an op gives, or why it cannot take these. */
+#include "kernels/ops.h"
 
-#include <inttypes.h>
+#include <math.h>
 
-static const gw_layout *operand(const gw_operands *in, size_t position)
+static bool same_shape(gw_scope *scope, const gw_layout *a, const gw_layout *b)
 {
-    return &in->tensor[position]->layout;
+    return gw_same_shape(a, b) || gw_layouts_clash(scope, a, b, "differ in shape");
 }
 
-static bool mismatch(gw_scope *scope, const gw_layout *a, const gw_layout *b, const char *problem)
+static bool is_vector_of(const gw_tensor *tensor, int64_t size)
 {
-    return gw_fail(scope, GW_ERR_INVALID, "%s and %s %s", GW_SHOW(a), GW_SHOW(b), problem);
+    return tensor->layout.rank == 1 && tensor->layout.dims[0] == size;
 }
 
-static bool broadcast(gw_scope *scope, const gw_layout *a, const gw_layout *b, gw_layout *out)
+static void set_shape(gw_layout *out, const gw_layout *shape)
 {
-    const gw_layout *shorter = a->rank < b->rank ? a : b;
-    *out = shorter == a ? *b : *a;
-    for (size_t i = 0; i < shorter->rank; i++) {
-        int64_t *size = &out->dims[out->rank - shorter->rank + i];
-        if (*size == 1)
-            *size = shorter->dims[i];
-        else if (shorter->dims[i] != 1 && shorter->dims[i] != *size)
-            return mismatch(scope, a, b, "do not broadcast");
-    }
-    return true;
+    out->rank = shape->rank;
+    memcpy(out->dims, shape->dims, sizeof out->dims);
 }
 
-static bool expands_to(gw_scope *scope, const gw_layout *small, const gw_layout *large)
+static gw_dtype summed(gw_dtype dtype)
 {
-    gw_layout joint;
-    return broadcast(scope, small, large, &joint) &&
-           (gw_layout_equal(&joint, large) ||
-            mismatch(scope, small, large, "do not fit: the first must broadcast to the second"));
+    return gw_dtype_is_float(dtype) ? dtype : GW_I64;
 }
 
-bool gw_shape_rule_broadcast(gw_scope *scope, const gw_operands *in, gw_layout *out)
+bool gw_shape_rule_sum(gw_scope *scope, const gw_operands *in, gw_layout *out)
 {
-    return broadcast(scope, operand(in, 0), operand(in, 1), out);
-}
-
-bool gw_shape_rule_expand(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    *out = in->shape;
-    return expands_to(scope, operand(in, 0), out);
-}
-
-bool gw_shape_rule_sum_to(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    *out = in->shape;
-    return expands_to(scope, out, operand(in, 0));
-}
-
-bool gw_shape_rule_unchanged(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    *out = *operand(in, 0);
-    return gw_ok(scope);
-}
-
-bool gw_shape_rule_equal_pair(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    *out = *operand(in, 0);
-    return gw_layout_equal(out, operand(in, 1)) || mismatch(scope, out, operand(in, 1), "differ");
-}
-
-bool gw_shape_rule_scalar(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    *out = *operand(in, 0);
-    out->rank = 0;
-    return gw_ok(scope);
-}
-
-static bool product(gw_scope *scope, const gw_operands *in, bool flip_a, bool flip_b,
-                    const char *wanted, gw_layout *out)
-{
-    const gw_layout *a = operand(in, 0);
-    const gw_layout *b = operand(in, 1);
-    *out = *a;
-    if (a->rank != 2 || b->rank != 2 || a->dims[!flip_a] != b->dims[flip_b])
-        return mismatch(scope, a, b, wanted);
-    out->dims[0] = a->dims[flip_a];
-    out->dims[1] = b->dims[!flip_b];
-    return true;
-}
-
-bool gw_shape_rule_matmul(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    return product(scope, in, false, false, "are not [m, k] and [k, n]", out);
-}
-
-bool gw_shape_rule_gemm(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    return product(scope, in, in->integer[2], in->integer[3], "cannot be multiplied", out);
-}
-
-bool gw_shape_rule_linear(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    if (!product(scope, in, false, true, "are not an input [batch, in] and a weight [out, in]",
-                 out))
+    size_t axis = 0;
+    if (in->value[1] && !gw_layout_axis(scope, out, in->integer[1], &axis))
         return false;
-    if (in->tensor[2] && (operand(in, 2)->rank != 1 || operand(in, 2)->dims[0] != out->dims[1]))
-        return mismatch(scope, operand(in, 1), operand(in, 2),
-                        "are not a weight [out, in] and a bias [out]");
+    for (size_t i = out->rank; i-- > 0;) {
+        if (in->value[1] && i != axis)
+            continue;
+        out->dims[i] = 1;
+        if (!in->integer[2])
+            gw_layout_drop(out, i);
+    }
+    out->dtype = summed(out->dtype);
     return true;
-}
-
-bool gw_shape_rule_cross_entropy(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    const gw_layout *logits = operand(in, 0);
-    if (logits->rank != 2 || logits->dims[0] != operand(in, 1)->dims[0])
-        return mismatch(scope, logits, operand(in, 1),
-                        "are not logits [batch, classes] and labels [batch]");
-    return gw_shape_rule_scalar(scope, in, out);
-}
-
-bool gw_shape_rule_cross_entropy_backward(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    if (in->tensor[2]->count != 1)
-        return gw_fail(scope, GW_ERR_INVALID, "a loss's gradient is one number, not %s",
-                       GW_SHOW(operand(in, 2)));
-    return gw_shape_rule_cross_entropy(scope, in, out) && gw_shape_rule_unchanged(scope, in, out);
 }
 
 bool gw_shape_rule_argmax(gw_scope *scope, const gw_operands *in, gw_layout *out)
 {
     size_t axis;
-    *out = *operand(in, 0);
     if (!gw_layout_axis(scope, out, in->integer[1], &axis))
         return false;
     if (out->dims[axis] == 0)
         return gw_fail(scope, GW_ERR_INVALID, "dimension %zu of %s is empty", axis, GW_SHOW(out));
     out->dtype = GW_I64;
-    for (out->rank--; axis < out->rank; axis++)
-        out->dims[axis] = out->dims[axis + 1];
+    gw_layout_drop(out, axis);
     return true;
 }
 
-bool gw_shape_rule_cast(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    *out = *operand(in, 0);
-    if (in->integer[1] < 0 || in->integer[1] >= GW_DTYPE_COUNT)
-        return gw_fail(scope, GW_ERR_INVALID, "%" PRId64 " is not a tensor type", in->integer[1]);
-    out->dtype = (gw_dtype)in->integer[1];
-    return true;
-}
-
-bool gw_shape_rule_reshape(gw_scope *scope, const gw_operands *in, gw_layout *out)
-{
-    *out = in->shape;
-    size_t open = 0;
-    while (open < out->rank && out->dims[open] != -1)
-        open++;
-    if (open < out->rank)
-        out->dims[open] = 1;
-    size_t given;
-    size_t count = in->tensor[0]->count;
-    if (!gw_layout_count(scope, out, &given))
-        return false;
-    if (open < out->rank && given && count % given == 0)
-        out->dims[open] = (int64_t)(count / given);
-    else if (open < out->rank || given != count)
-        return mismatch(scope, operand(in, 0), &in->shape, "have different numbers of elements");
-    return true;
-}
-
-int64_t gw_slice_bound(int64_t bound, int64_t size)
-{
-    if (bound < 0)
-        return bound < -size ? 0 : bound + size;
-    return bound < size ? bound : size;
-}
-
-static bool sliced(gw_scope *scope, const gw_layout *whole, const gw_operands *in, gw_layout *out)
+bool gw_shape_rule_cumsum(gw_scope *scope, const gw_operands *in, gw_layout *out)
 {
     size_t axis;
-    *out = *whole;
-    if (!gw_layout_axis(scope, whole, in->integer[1], &axis))
-        return false;
-    int64_t start = gw_slice_bound(in->integer[2], whole->dims[axis]);
-    int64_t stop = gw_slice_bound(in->integer[3], whole->dims[axis]);
-    out->dims[axis] = stop > start ? stop - start : 0;
-    return true;
+    out->dtype = summed(out->dtype);
+    return gw_layout_axis(scope, gw_operand(in, 0), in->integer[1], &axis);
 }
 
-static bool selected(gw_scope *scope, const gw_layout *whole, const gw_operands *in, gw_layout *out)
+bool gw_shape_rule_argsort(gw_scope *scope, const gw_operands *in, gw_layout *out)
 {
+    out->dtype = GW_I64;
+    return gw_shape_rule_cumsum(scope, in, out);
+}
+
+/* The four indexing ops take (tensor, dim, indices). These two give the shape of the part that the
+ * indices pick from `whole`. */
+typedef bool part_rule(gw_scope *scope, const gw_layout *whole, const gw_operands *in,
+                       gw_layout *part);
+
+static bool gathered(gw_scope *scope, const gw_layout *whole, const gw_operands *in,
+                     gw_layout *part)
+{
+    const gw_layout *indices = gw_operand(in, 2);
     size_t axis;
-    *out = *whole;
+    bool fits = gw_layout_axis(scope, whole, in->integer[1], &axis) && indices->rank == whole->rank;
+    for (size_t i = 0; fits && i < whole->rank; i++)
+        fits = i == axis || indices->dims[i] <= whole->dims[i];
+    set_shape(part, indices);
+    return fits || gw_layouts_clash(scope, whole, indices,
+                                    "do not fit: the indices need its rank, and no larger sizes in "
+                                    "the other dimensions");
+}
+
+static bool selected(gw_scope *scope, const gw_layout *whole, const gw_operands *in,
+                     gw_layout *part)
+{
+    const gw_layout *indices = gw_operand(in, 2);
+    size_t axis;
+    if (indices->rank != 1)
+        return gw_fail(scope, GW_ERR_INVALID, "needs a vector of indices, got %s",
+                       GW_SHOW(indices));
     if (!gw_layout_axis(scope, whole, in->integer[1], &axis))
         return false;
-    out->dims[axis] = operand(in, 2)->dims[0];
+    set_shape(part, whole);
+    part->dims[axis] = indices->dims[0];
     return true;
 }
 
-typedef bool part_rule(gw_scope *, const gw_layout *whole, const gw_operands *, gw_layout *part);
-
-/* The gradient of a part goes back into the whole, whose shape is the last operand. */
+/* A part goes back into the whole, whose shape is the last operand. */
 static bool whole_of(gw_scope *scope, part_rule *take, const gw_operands *in, gw_layout *out)
 {
-    gw_layout part;
-    size_t count;
-    *out = in->shape;
-    return gw_layout_count(scope, out, &count) && take(scope, out, in, &part) &&
-           (gw_layout_equal(&part, operand(in, 0)) ||
-            mismatch(scope, &part, operand(in, 0), "differ"));
+    gw_layout part = *out;
+    set_shape(out, &in->lists[0]);
+    return take(scope, out, in, &part) && same_shape(scope, &part, gw_operand(in, 0));
 }
 
-bool gw_shape_rule_slice(gw_scope *scope, const gw_operands *in, gw_layout *out)
+bool gw_shape_rule_gather(gw_scope *scope, const gw_operands *in, gw_layout *out)
 {
-    return sliced(scope, operand(in, 0), in, out);
+    return gathered(scope, gw_operand(in, 0), in, out);
 }
 
-bool gw_shape_rule_slice_backward(gw_scope *scope, const gw_operands *in, gw_layout *out)
+bool gw_shape_rule_scatter_add(gw_scope *scope, const gw_operands *in, gw_layout *out)
 {
-    return whole_of(scope, sliced, in, out);
+    return whole_of(scope, gathered, in, out);
 }
 
 bool gw_shape_rule_index_select(gw_scope *scope, const gw_operands *in, gw_layout *out)
 {
-    return selected(scope, operand(in, 0), in, out);
+    return selected(scope, gw_operand(in, 0), in, out);
 }
 
-bool gw_shape_rule_index_select_backward(gw_scope *scope, const gw_operands *in, gw_layout *out)
+bool gw_shape_rule_index_add(gw_scope *scope, const gw_operands *in, gw_layout *out)
 {
     return whole_of(scope, selected, in, out);
 }
 
-gw_axis_view gw_view_around(const gw_layout *layout, int64_t dim)
+static gw_layout batch_of(const gw_layout *matrices)
 {
-    size_t axis = (size_t)(dim < 0 ? dim + (int64_t)layout->rank : dim);
-    gw_axis_view view = {.outer = 1, .size = (size_t)layout->dims[axis], .inner = 1};
-    for (size_t i = 0; i < axis; i++)
-        view.outer *= (size_t)layout->dims[i];
-    for (size_t i = axis + 1; i < layout->rank; i++)
-        view.inner *= (size_t)layout->dims[i];
-    return view;
+    gw_layout batch = *matrices;
+    batch.rank = batch.rank > 2 ? batch.rank - 2 : 0;
+    return batch;
+}
+
+static int64_t height_of(const gw_layout *matrices)
+{
+    return matrices->dims[batch_of(matrices).rank];
+}
+
+bool gw_shape_rule_matmul(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    const gw_layout *a = gw_operand(in, 0);
+    const gw_layout *b = gw_operand(in, 1);
+    gw_layout other = batch_of(b);
+    *out = batch_of(out);
+    if (!a->rank || !b->rank || gw_last_size(a) != height_of(b) ||
+        !gw_layout_broadcast(out, &other))
+        return gw_layouts_clash(scope, a, b, "are not [..., m, k] and [..., k, n]");
+    if (a->rank > 1)
+        out->dims[out->rank++] = height_of(a);
+    if (b->rank > 1)
+        out->dims[out->rank++] = gw_last_size(b);
+    return true;
+}
+
+bool gw_shape_rule_linear(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    const gw_layout *weight = gw_operand(in, 1);
+    if (!out->rank || weight->rank != 2 || gw_last_size(out) != weight->dims[1])
+        return gw_layouts_clash(scope, out, weight,
+                                "are not an input [..., in] and a weight [out, in]");
+    if (in->tensor[2] && !is_vector_of(in->tensor[2], weight->dims[0]))
+        return gw_layouts_clash(scope, weight, gw_operand(in, 2),
+                                "are not a weight [out, in] and a bias [out]");
+    out->dims[out->rank - 1] = weight->dims[0];
+    return true;
+}
+
+bool gw_shape_rule_rows(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    size_t axis;
+    (void)in;
+    return gw_layout_axis(scope, out, -1, &axis);
+}
+
+bool gw_shape_rule_row_pairs(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    return gw_shape_rule_rows(scope, in, out) && same_shape(scope, out, gw_operand(in, 1));
+}
+
+static bool fits_rows(gw_scope *scope, const gw_operands *in, size_t position)
+{
+    const gw_layout *x = gw_operand(in, 0);
+    return !in->tensor[position] || is_vector_of(in->tensor[position], gw_last_size(x)) ||
+           gw_layouts_clash(scope, x, gw_operand(in, position),
+                            "are not an input [..., width] and a weight or bias [width]");
+}
+
+bool gw_shape_rule_layer_norm(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    if (!(in->real[3] >= 0 && isfinite(in->real[3])))
+        return gw_fail(scope, GW_ERR_INVALID, "epsilon cannot be %g", in->real[3]);
+    return gw_shape_rule_rows(scope, in, out) && fits_rows(scope, in, 1) && fits_rows(scope, in, 2);
+}
+
+bool gw_shape_rule_layer_norm_backward(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    return gw_shape_rule_rows(scope, in, out) && fits_rows(scope, in, 1) &&
+           same_shape(scope, out, gw_operand(in, 2));
+}
+
+bool gw_shape_rule_dropout(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    (void)out;
+    return (in->real[1] >= 0 && in->real[1] <= 1) ||
+           gw_fail(scope, GW_ERR_INVALID, "a probability is from 0 to 1, not %g", in->real[1]);
+}
+
+bool gw_shape_rule_row_losses(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    const gw_layout *logits = gw_operand(in, 0);
+    out->rank = 1;
+    return (logits->rank == 2 && is_vector_of(in->tensor[1], logits->dims[0])) ||
+           gw_layouts_clash(scope, logits, gw_operand(in, 1),
+                            "are not logits [batch, classes] and labels [batch]");
+}
+
+bool gw_shape_rule_row_losses_backward(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    gw_layout losses = *out;
+    return gw_shape_rule_row_losses(scope, in, &losses) &&
+           same_shape(scope, &losses, gw_operand(in, 3));
+}
+
+static bool fits_scores(gw_scope *scope, const gw_layout *mask, const gw_layout *scores)
+{
+    if (mask->dtype != GW_BOOLEAN && mask->dtype != scores->dtype)
+        return gw_fail(scope, GW_ERR_INVALID, "the mask must be bool or %s, not %s",
+                       gw_dtype_name(scores->dtype), GW_SHOW(mask));
+    return gw_broadcasts_to(mask, scores) ||
+           gw_fail(scope, GW_ERR_INVALID, "the mask, %s, does not broadcast to the scores, %s",
+                   GW_SHOW(mask), GW_SHOW(scores));
+}
+
+bool gw_shape_rule_attention_weights(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    const gw_layout *queries = gw_operand(in, 0);
+    const gw_layout *keys = gw_operand(in, 1);
+    const gw_layout *values = gw_operand(in, 2);
+    size_t rank = queries->rank;
+    bool fits = rank >= 2 && keys->rank == rank && values->rank == rank;
+    for (size_t i = 0; fits && i < rank; i++)
+        fits = (i == rank - 2 || queries->dims[i] == keys->dims[i]) &&
+               (i == rank - 1 || values->dims[i] == keys->dims[i]);
+    if (!fits)
+        return gw_fail(scope, GW_ERR_INVALID,
+                       "%s, %s and %s are not [..., queries, width], [..., keys, width] and "
+                       "[..., keys, out]",
+                       GW_SHOW(queries), GW_SHOW(keys), GW_SHOW(values));
+    if (!isfinite(in->real[4]))
+        return gw_fail(scope, GW_ERR_INVALID, "the scale cannot be %g", in->real[4]);
+    out->dims[rank - 1] = height_of(keys);
+    return !in->tensor[3] || fits_scores(scope, gw_operand(in, 3), out);
+}
+
+bool gw_shape_rule_attention(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    if (!gw_shape_rule_attention_weights(scope, in, out))
+        return false;
+    out->dims[out->rank - 1] = gw_last_size(gw_operand(in, 2));
+    return true;
+}
+
+/* The three gradients, one after another in one vector. */
+bool gw_shape_rule_attention_backward(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    if (!gw_shape_rule_attention(scope, in, out) || !same_shape(scope, out, gw_operand(in, 6)))
+        return false;
+    out->rank = 1;
+    out->dims[0] = (int64_t)(in->tensor[0]->count + in->tensor[1]->count + in->tensor[2]->count);
+    return true;
+}
+
+/* (indices, offsets): the bag that each index is in. */
+bool gw_shape_rule_bag_numbers(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    if (!in->tensor[1])
+        return out->rank == 2 ||
+               gw_fail(scope, GW_ERR_INVALID, "without offsets the indices are a matrix, not %s",
+                       GW_SHOW(out));
+    return (out->rank == 1 && gw_operand(in, 1)->rank == 1) ||
+           gw_layouts_clash(scope, out, gw_operand(in, 1),
+                            "are not vectors of indices and offsets");
+}
+
+/* (table, indices, their bags, the number of bags, their weights, the padding index) */
+bool gw_shape_rule_bag_sums(gw_scope *scope, const gw_operands *in, gw_layout *out)
+{
+    const gw_layout *indices = gw_operand(in, 1);
+    if (out->rank != 2)
+        return gw_fail(scope, GW_ERR_INVALID, "a table is a matrix, not %s", GW_SHOW(out));
+    out->dims[0] = in->integer[3];
+    return same_shape(scope, indices, gw_operand(in, 2)) &&
+           (!in->tensor[4] || same_shape(scope, indices, gw_operand(in, 4)));
 }

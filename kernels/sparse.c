@@ -1,5 +1,6 @@
-/* A sparse tensor is a sequence of its three parts. */
-#include "kernels/tensor.h"
+#include "kernels/sparse.h"
+
+#include "kernels/ops.h"
 
 #include <inttypes.h>
 
@@ -38,7 +39,7 @@ gw_value *gw_sparse_indices(gw_scope *scope, const gw_value *sparse)
 {
     int64_t height = gw_sparse_height(scope, sparse);
     const gw_tensor *indices = (const gw_tensor *)part_of(scope, sparse, INDICES);
-    for (size_t i = 0; indices && i < indices->count; i++) {
+    for (size_t i = 0; indices && gw_has_elements(indices) && i < indices->count; i++) {
         int64_t index = gw_element_as_int(indices, i);
         if (index < 0 || index >= height)
             return gw_fail(scope, GW_ERR_INVALID,
@@ -51,4 +52,76 @@ gw_value *gw_sparse_indices(gw_scope *scope, const gw_value *sparse)
 gw_value *gw_sparse_values(gw_scope *scope, const gw_value *sparse)
 {
     return part_of(scope, sparse, VALUES);
+}
+
+bool gw_layout_of(gw_scope *scope, const gw_value *dense_or_sparse, gw_layout *layout)
+{
+    bool is_sparse = gw_kind_of(dense_or_sparse) == GW_SPARSE;
+    const gw_tensor *rows =
+        gw_as_tensor(scope, is_sparse ? gw_sparse_values(scope, dense_or_sparse) : dense_or_sparse);
+    *layout = rows ? rows->layout : (gw_layout){0};
+    if (is_sparse)
+        layout->dims[0] = gw_sparse_height(scope, dense_or_sparse);
+    return rows != NULL;
+}
+
+gw_value *gw_sparse_sum(gw_scope *scope, const gw_value *a, const gw_value *b)
+{
+    gw_value *zero = GW_INT_ARG(0);
+    return gw_sparse(scope, gw_sparse_height(scope, a),
+                     GW_RUN(cat, zero, part_of(scope, a, INDICES), part_of(scope, b, INDICES)),
+                     GW_RUN(cat, zero, part_of(scope, a, VALUES), part_of(scope, b, VALUES)));
+}
+
+/* Adds up the rows, each at its place among so many. */
+static gw_value *add_up(gw_scope *scope, const gw_value *sparse, gw_value *places, int64_t height)
+{
+    gw_layout whole;
+    if (!gw_layout_of(scope, sparse, &whole))
+        return NULL;
+    whole.dims[0] = height;
+    return GW_RUN(index_add, gw_sparse_values(scope, sparse), GW_INT_ARG(0), places,
+                  gw_shape_to_list(scope, gw_layout_shape(&whole)));
+}
+
+gw_value *gw_to_dense(gw_scope *scope, gw_value *tensor)
+{
+    if (gw_kind_of(tensor) != GW_SPARSE || !gw_ok(scope))
+        return gw_keep_in(scope, (gw_value *)gw_as_tensor(scope, tensor));
+    gw_value *dense =
+        add_up(scope, tensor, gw_sparse_indices(scope, tensor), gw_sparse_height(scope, tensor));
+    gw_error_locate(&scope->error, "to_dense");
+    return dense;
+}
+
+static gw_value *coalesce(gw_scope *scope, gw_value *sparse)
+{
+    gw_value *zero = GW_INT_ARG(0);
+    gw_value *indices = gw_sparse_indices(scope, sparse);
+    const int64_t *index = gw_tensor_data(scope, indices, GW_I64);
+    const int64_t *order = gw_tensor_data(scope, GW_RUN(argsort, indices, zero), GW_I64);
+    gw_tensor *places = order ? gw_tensor_create(scope, &((gw_tensor *)indices)->layout) : NULL;
+    gw_tensor *distinct = places ? gw_tensor_create(scope, &places->layout) : NULL;
+    if (!distinct)
+        return NULL;
+    int64_t count = 0;
+    for (size_t i = 0; i < places->count; i++) {
+        if (!i || index[order[i]] != index[order[i - 1]])
+            ((int64_t *)gw_elements(distinct))[count++] = index[order[i]];
+        ((int64_t *)gw_elements(places))[order[i]] = count - 1;
+    }
+    return gw_sparse(scope, gw_sparse_height(scope, sparse),
+                     GW_RUN(clone, GW_RUN(slice, &distinct->value, zero, zero, GW_INT_ARG(count))),
+                     add_up(scope, sparse, &places->value, count));
+}
+
+gw_value *gw_coalesce(gw_scope *scope, gw_value *sparse)
+{
+    if (!gw_ok(scope))
+        return NULL;
+    gw_scope work;
+    gw_scope_init_child(&work, scope);
+    gw_value *result = coalesce(&work, sparse);
+    gw_error_locate(&work.error, "coalesce");
+    return gw_scope_leave_child(&work, scope, result);
 }

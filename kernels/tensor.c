@@ -1,117 +1,94 @@
 #include "kernels/tensor.h"
 
-#include <inttypes.h>
-#include <math.h>
-#include <stdio.h>
-#include <string.h>
+#include "kernels/ops.h"
 
-static const struct {
-    const char *name;
-    size_t size;
-} dtypes[GW_DTYPE_COUNT] = {
-    [GW_F32] = {"f32", 4}, [GW_F64] = {"f64", 8}, [GW_I64] = {"i64", 8},
-    [GW_I32] = {"i32", 4}, [GW_U8] = {"u8", 1},
-};
+/* Memory that a meta tensor would take. */
+typedef struct phantom {
+    gw_buffer buffer;
+    gw_tally *tally; /* held; may be NULL */
+} phantom;
 
-size_t gw_dtype_size(gw_dtype dtype)
+static void destroy_phantom(void *self)
 {
-    return dtypes[dtype].size;
+    phantom *gone = self;
+    if (gone->tally)
+        gw_tally_add(gone->tally, -(int64_t)gone->buffer.size);
+    gw_object_release(gone->tally);
 }
 
-const char *gw_dtype_name(gw_dtype dtype)
+static gw_buffer *create_buffer(gw_scope *scope, gw_device device, size_t size)
 {
-    return (unsigned)dtype < GW_DTYPE_COUNT ? dtypes[dtype].name : "an unknown type";
-}
-
-bool gw_layout_make(gw_scope *scope, gw_dtype dtype, gw_shape shape, gw_layout *layout)
-{
-    *layout = (gw_layout){.dtype = dtype};
-    if ((unsigned)dtype >= GW_DTYPE_COUNT)
-        return gw_fail(scope, GW_ERR_INVALID, "%d is not a tensor type", (int)dtype);
-    if (shape.rank > GW_MAX_RANK)
-        return gw_fail(scope, GW_ERR_LIMIT, "a tensor has at most %d dimensions, not %zu",
-                       GW_MAX_RANK, shape.rank);
-    if (shape.rank && !shape.dims)
-        return gw_fail(scope, GW_ERR_INVALID, "the shape's sizes are NULL");
-    for (; layout->rank < shape.rank; layout->rank++)
-        layout->dims[layout->rank] = shape.dims[layout->rank];
-    return gw_ok(scope);
-}
-
-bool gw_layout_count(gw_scope *scope, const gw_layout *layout, size_t *count)
-{
-    /* A size of 0 counts as 1 toward the limit, so no product of sizes can overflow later. */
-    int64_t bytes = (int64_t)gw_dtype_size(layout->dtype);
-    *count = 1;
-    for (size_t i = 0; i < layout->rank; i++) {
-        int64_t size = layout->dims[i];
-        if (size < 0)
-            return gw_fail(scope, GW_ERR_INVALID, "%s has a negative size", GW_SHOW(layout));
-        if (__builtin_mul_overflow(bytes, size ? size : 1, &bytes) || bytes > GW_MAX_TENSOR_BYTES)
-            return gw_fail(scope, GW_ERR_LIMIT, "%s is over the limit of %" PRId64 " GiB a tensor",
-                           GW_SHOW(layout), GW_MAX_TENSOR_BYTES >> 30);
-        *count *= (size_t)size;
-    }
-    return gw_ok(scope);
-}
-
-bool gw_layout_equal(const gw_layout *a, const gw_layout *b)
-{
-    return a->dtype == b->dtype && a->device == b->device && a->rank == b->rank &&
-           memcmp(a->dims, b->dims, a->rank * sizeof a->dims[0]) == 0;
-}
-
-bool gw_layout_axis(gw_scope *scope, const gw_layout *layout, int64_t dim, size_t *axis)
-{
-    int64_t rank = (int64_t)layout->rank;
-    *axis = 0;
-    if (dim < -rank || dim >= rank)
-        return gw_fail(scope, GW_ERR_INVALID, "%s has no dimension %" PRId64, GW_SHOW(layout), dim);
-    *axis = (size_t)(dim < 0 ? dim + rank : dim);
-    return true;
-}
-
-gw_layout_text gw_layout_format(const gw_layout *layout)
-{
-    gw_layout_text shown;
-    char *at = shown.text;
-    const char *end = shown.text + sizeof shown.text;
-    at += snprintf(at, (size_t)(end - at), "%s[", gw_dtype_name(layout->dtype));
-    for (size_t i = 0; i < layout->rank; i++)
-        at += snprintf(at, (size_t)(end - at), "%s%" PRId64, i ? ", " : "", layout->dims[i]);
-    snprintf(at, (size_t)(end - at), "]");
-    return shown;
+    if (device != GW_DEVICE_META)
+        return gw_buffer_create(size);
+    phantom *made = gw_object_create(sizeof *made, destroy_phantom);
+    if (!made)
+        return NULL;
+    made->buffer.size = size;
+    made->tally = scope->modes ? gw_object_retain(scope->modes->meta_bytes) : NULL;
+    if (made->tally)
+        gw_tally_add(made->tally, (int64_t)size);
+    return &made->buffer;
 }
 
 static void destroy_tensor(void *self)
 {
-    gw_object_release(((gw_tensor *)self)->buffer);
+    gw_tensor *tensor = self;
+    gw_object_release(tensor->root == tensor ? (void *)tensor->buffer : tensor->root);
+    gw_object_release(tensor->history.tangent);
+}
+
+static size_t bytes_of(const gw_tensor *tensor)
+{
+    return tensor->count * gw_dtype_size(tensor->layout.dtype);
+}
+
+bool gw_tensor_recount(gw_scope *scope, gw_tensor *view)
+{
+    if (!gw_layout_count(scope, &view->layout, &view->count))
+        return false;
+    view->value.weight = sizeof *view + (gw_has_elements(view) ? bytes_of(view) : 0);
+    if (!view->count) /* so that it points into the buffer */
+        view->offset = 0;
+    return true;
+}
+
+void gw_tensor_set_row_major(gw_tensor *tensor)
+{
+    int64_t stride = 1;
+    for (size_t i = tensor->layout.rank; i-- > 0;) {
+        tensor->strides[i] = stride;
+        stride *= tensor->layout.dims[i] ? tensor->layout.dims[i] : 1;
+    }
 }
 
 static gw_tensor *create_without_buffer(gw_scope *scope, const gw_layout *layout)
 {
-    size_t count;
-    if (!gw_layout_count(scope, layout, &count))
-        return NULL;
     gw_tensor *tensor = gw_value_create(scope, GW_TENSOR, sizeof *tensor, destroy_tensor);
-    if (tensor) {
-        tensor->layout = *layout;
-        tensor->count = count;
-        tensor->value.weight += count * gw_dtype_size(layout->dtype);
-    }
+    if (!tensor)
+        return NULL;
+    tensor->layout = *layout;
+    tensor->root = tensor;
+    if (!gw_tensor_recount(scope, tensor))
+        return NULL;
+    gw_tensor_set_row_major(tensor);
     return tensor;
 }
 
 gw_tensor *gw_tensor_create(gw_scope *scope, const gw_layout *layout)
 {
     gw_tensor *tensor = create_without_buffer(scope, layout);
-    if (!tensor)
-        return NULL;
-    tensor->buffer = gw_buffer_create(tensor->count * gw_dtype_size(layout->dtype));
-    if (tensor->buffer)
+    if (!tensor || (tensor->buffer = create_buffer(scope, layout->device, bytes_of(tensor))))
         return tensor;
     gw_fail(scope, GW_ERR_NO_MEMORY, "out of memory for %s", GW_SHOW(layout));
     return NULL;
+}
+
+gw_tensor *gw_tensor_zeros(gw_scope *scope, const gw_layout *layout)
+{
+    gw_tensor *tensor = gw_tensor_create(scope, layout);
+    if (tensor && gw_has_elements(tensor))
+        memset(gw_elements(tensor), 0, tensor->buffer->size);
+    return tensor;
 }
 
 gw_tensor *gw_tensor_over(gw_scope *scope, const gw_layout *layout, gw_buffer *buffer)
@@ -119,7 +96,7 @@ gw_tensor *gw_tensor_over(gw_scope *scope, const gw_layout *layout, gw_buffer *b
     gw_tensor *tensor = create_without_buffer(scope, layout);
     if (!tensor)
         return NULL;
-    if (buffer->size != tensor->count * gw_dtype_size(layout->dtype)) {
+    if (gw_has_elements(tensor) && buffer->size != bytes_of(tensor)) {
         gw_fail(scope, GW_ERR_INVALID, "%zu bytes do not make %s", buffer->size, GW_SHOW(layout));
         return NULL;
     }
@@ -127,127 +104,127 @@ gw_tensor *gw_tensor_over(gw_scope *scope, const gw_layout *layout, gw_buffer *b
     return tensor;
 }
 
+gw_tensor *gw_tensor_outline(gw_scope *scope, const gw_layout *layout)
+{
+    gw_layout meta = *layout;
+    meta.device = GW_DEVICE_META;
+    return create_without_buffer(scope, &meta);
+}
+
+gw_tensor *gw_tensor_alias(gw_scope *scope, const gw_tensor *x)
+{
+    gw_tensor *view = gw_value_create(scope, GW_TENSOR, sizeof *view, destroy_tensor);
+    if (!view)
+        return NULL;
+    view->value.weight = x->value.weight;
+    view->layout = x->layout;
+    view->count = x->count;
+    memcpy(view->strides, x->strides, sizeof view->strides);
+    view->offset = x->offset;
+    view->root = gw_object_retain(x->root);
+    return view;
+}
+
+bool gw_is_contiguous(const gw_tensor *tensor)
+{
+    int64_t stride = 1;
+    for (size_t i = tensor->layout.rank; tensor->count && i-- > 0;) {
+        if (tensor->layout.dims[i] != 1 && tensor->strides[i] != stride)
+            return false;
+        stride *= tensor->layout.dims[i];
+    }
+    return true;
+}
+
+gw_tensor *gw_converted(gw_scope *scope, const gw_tensor *x, gw_dtype dtype)
+{
+    if (!gw_ok(scope))
+        return NULL;
+    if (dtype == x->layout.dtype && x->count == x->root->count && gw_is_contiguous(x))
+        return gw_tensor_over(scope, &x->layout, x->root->buffer);
+    gw_layout layout = x->layout;
+    layout.dtype = dtype;
+    gw_tensor *copy = gw_tensor_create(scope, &layout);
+    return copy && gw_copy_into(scope, copy, (gw_value *)x) ? copy : NULL;
+}
+
+gw_tensor *gw_snapshot(gw_scope *scope, const gw_tensor *x)
+{
+    return x ? gw_converted(scope, x, x->layout.dtype) : NULL;
+}
+
+gw_tensor *gw_packed(gw_scope *scope, gw_tensor *x)
+{
+    return !x || gw_is_contiguous(x) ? x : gw_snapshot(scope, x);
+}
+
+static bool has_one_holder(const gw_tensor *tensor)
+{
+    return atomic_load_explicit(&tensor->value.object.holders, memory_order_acquire) == 1;
+}
+
+bool gw_tensor_is_private(const gw_tensor *tensor)
+{
+    const gw_tensor *root = tensor->root;
+    return has_one_holder(tensor) && has_one_holder(root) && root->buffer &&
+           gw_buffer_is_private(root->buffer) && gw_is_contiguous(tensor);
+}
+
+/* It is sure only if each stride clears all that the smaller ones span. */
+static bool may_repeat_elements(const gw_tensor *x)
+{
+    for (size_t i = 0; x->count && i < x->layout.rank; i++) {
+        int64_t span = 0;
+        for (size_t k = 0; k < x->layout.rank; k++)
+            span += k != i && x->strides[k] <= x->strides[i]
+                        ? (x->layout.dims[k] - 1) * x->strides[k]
+                        : 0;
+        if (x->layout.dims[i] > 1 && x->strides[i] <= span)
+            return true;
+    }
+    return false;
+}
+
+bool gw_tensor_begin_write(gw_scope *scope, gw_tensor *x, const char *writer)
+{
+    gw_tensor *root = x->root;
+    if (may_repeat_elements(x))
+        return gw_fail(scope, GW_ERR_INVALID,
+                       "%s with strides %s may repeat elements, so it cannot be written: clone it",
+                       GW_SHOW(&x->layout),
+                       GW_SHOW_SHAPE(((gw_shape){x->layout.rank, x->strides})));
+    if (gw_has_elements(root) && !gw_buffer_is_private(root->buffer)) {
+        gw_buffer *own = gw_buffer_create(root->buffer->size);
+        if (!own)
+            return gw_scope_no_memory(scope);
+        memcpy(own->bytes, root->buffer->bytes, own->size);
+        gw_object_release(root->buffer);
+        root->buffer = own;
+    }
+    root->version++;
+    root->last_writer = writer;
+    return true;
+}
+
+void gw_tensor_take_elements(gw_tensor *root, const gw_tensor *from, const char *writer)
+{
+    gw_buffer *before = root->buffer;
+    root->buffer = gw_object_retain(from->buffer);
+    gw_object_release(before);
+    root->version++;
+    root->last_writer = writer;
+}
+
 gw_tensor *gw_as_tensor(gw_scope *scope, const gw_value *value)
 {
     return gw_value_expect(scope, value, GW_TENSOR) ? (gw_tensor *)value : NULL;
 }
 
-static gw_tensor *create_shaped(gw_scope *scope, gw_dtype dtype, gw_shape shape)
+gw_tensor *gw_as_readable(gw_scope *scope, const gw_value *value)
 {
-    gw_layout layout;
-    return gw_layout_make(scope, dtype, shape, &layout) ? gw_tensor_create(scope, &layout) : NULL;
-}
-
-gw_value *gw_tensor_from(gw_scope *scope, gw_dtype dtype, gw_shape shape, const void *data)
-{
-    gw_tensor *tensor = create_shaped(scope, dtype, shape);
-    if (!tensor || !tensor->count)
-        return (gw_value *)tensor;
-    if (!data)
-        return gw_fail(scope, GW_ERR_INVALID, "the data for %s is NULL", GW_SHOW(&tensor->layout));
-    memcpy(gw_elements(tensor), data, tensor->buffer->size);
-    return &tensor->value;
-}
-
-gw_value *gw_zeros(gw_scope *scope, gw_dtype dtype, gw_shape shape)
-{
-    gw_tensor *tensor = create_shaped(scope, dtype, shape);
-    if (tensor)
-        memset(gw_elements(tensor), 0, tensor->buffer->size);
-    return (gw_value *)tensor;
-}
-
-gw_tensor *gw_tensor_scalar(gw_scope *scope, gw_dtype dtype, double number)
-{
-    float narrow = (float)number;
-    const void *data = dtype == GW_F32 ? (const void *)&narrow : &number;
-    return (gw_tensor *)gw_tensor_from(scope, dtype, GW_SCALAR_SHAPE, data);
-}
-
-gw_dtype gw_dtype_of(gw_scope *scope, const gw_value *tensor)
-{
-    const gw_tensor *dense = gw_as_tensor(scope, tensor);
-    return dense ? dense->layout.dtype : GW_F32;
-}
-
-gw_shape gw_shape_of(gw_scope *scope, const gw_value *tensor)
-{
-    const gw_tensor *dense = gw_as_tensor(scope, tensor);
-    return dense ? gw_layout_shape(&dense->layout) : GW_SCALAR_SHAPE;
-}
-
-int64_t gw_size(gw_scope *scope, const gw_value *tensor, int dim)
-{
-    const gw_tensor *dense = gw_as_tensor(scope, tensor);
-    size_t axis;
-    return dense && gw_layout_axis(scope, &dense->layout, dim, &axis) ? dense->layout.dims[axis]
-                                                                      : 0;
-}
-
-const void *gw_tensor_data(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
-{
-    const gw_tensor *dense = gw_as_tensor(scope, tensor);
-    if (dense && dense->layout.dtype != dtype)
-        return gw_fail(scope, GW_ERR_INVALID, "expected a tensor of %s, got %s",
-                       gw_dtype_name(dtype), GW_SHOW(&dense->layout));
-    return dense && gw_keep_in(scope, tensor) ? gw_elements(dense) : NULL;
-}
-
-int64_t gw_element_as_int(const gw_tensor *tensor, size_t index)
-{
-    if (tensor->layout.dtype == GW_I64)
-        return ((const int64_t *)gw_elements(tensor))[index];
-    if (tensor->layout.dtype == GW_I32)
-        return ((const int32_t *)gw_elements(tensor))[index];
-    return ((const uint8_t *)gw_elements(tensor))[index];
-}
-
-double gw_element_as_float(const gw_tensor *tensor, size_t index)
-{
-    if (tensor->layout.dtype == GW_F32)
-        return ((const float *)gw_elements(tensor))[index];
-    if (tensor->layout.dtype == GW_F64)
-        return ((const double *)gw_elements(tensor))[index];
-    return (double)gw_element_as_int(tensor, index);
-}
-
-double gw_as_float(gw_scope *scope, const gw_value *value)
-{
-    if (gw_ok(scope) && gw_kind_of(value) == GW_INT)
-        return (double)((const gw_scalar *)value)->integer;
-    if (gw_ok(scope) && gw_kind_of(value) == GW_TENSOR) {
-        const gw_tensor *tensor = (const gw_tensor *)value;
-        if (tensor->count == 1)
-            return gw_element_as_float(tensor, 0);
-        gw_fail(scope, GW_ERR_INVALID, "expected one number, got %s", GW_SHOW(&tensor->layout));
-    }
-    return gw_value_expect(scope, value, GW_FLOAT) ? ((const gw_scalar *)value)->real : 0;
-}
-
-int64_t gw_as_int(gw_scope *scope, const gw_value *value)
-{
-    if (gw_ok(scope) && gw_kind_of(value) == GW_FLOAT) {
-        double real = ((const gw_scalar *)value)->real;
-        if (real == trunc(real) && fabs(real) < 0x1p63)
-            return (int64_t)real;
-        gw_fail(scope, GW_ERR_INVALID, "expected an integer, got %g", real);
-    }
-    if (gw_ok(scope) && gw_kind_of(value) == GW_TENSOR) {
-        const gw_tensor *tensor = (const gw_tensor *)value;
-        if (tensor->count == 1 && !gw_dtype_is_float(tensor->layout.dtype))
-            return gw_element_as_int(tensor, 0);
-        gw_fail(scope, GW_ERR_INVALID, "expected one integer, got %s", GW_SHOW(&tensor->layout));
-    }
-    return gw_value_expect(scope, value, GW_INT) ? ((const gw_scalar *)value)->integer : 0;
-}
-
-gw_value *gw_shape_to_list(gw_scope *scope, gw_shape shape)
-{
-    gw_layout checked;
-    gw_value *sizes[GW_MAX_RANK];
-    if (!gw_layout_make(scope, GW_F32, shape, &checked))
-        return NULL;
-    for (size_t i = 0; i < checked.rank; i++)
-        sizes[i] = gw_int(scope, checked.dims[i]);
-    return gw_list(scope, (gw_args){checked.rank, sizes});
+    gw_tensor *tensor = gw_as_tensor(scope, value);
+    if (!tensor || gw_has_elements(tensor))
+        return tensor;
+    gw_fail(scope, GW_ERR_INVALID, "%s has no elements to read", GW_SHOW(&tensor->layout));
+    return NULL;
 }

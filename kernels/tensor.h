@@ -1,86 +1,96 @@
-/* The inside of a dense tensor. */
+/* The inside of a dense tensor.
+ *
+ * A root is contiguous and holds a buffer of just its size. A view holds its root, and so sees
+ * every write. Two roots, or a root and a message, may share a buffer: the one that writes copies
+ * it. */
 #pragma once
 
 #include "base/buffer.h"
-#include "base/value.h"
+#include "kernels/layout.h"
 
-#include <gradwire/tensor.h>
+typedef struct gw_tensor gw_tensor;
 
-enum { GW_DTYPE_COUNT = GW_U8 + 1 };
-
-typedef enum gw_device { GW_DEVICE_CPU = 0, GW_DEVICE_COUNT } gw_device;
-
-/* All that is known of a tensor without its elements. */
-typedef struct gw_layout {
-    gw_dtype dtype;
-    gw_device device;
-    size_t rank;
-    int64_t dims[GW_MAX_RANK];
-} gw_layout;
-
-/* Where autograd recorded a tensor. The kernels never look at it. */
-typedef struct gw_origin {
+/* What autograd knows of a tensor. The kernels never look at it. */
+typedef struct gw_history {
     uint64_t tape; /* 0 for a tensor that no op recorded */
     uint32_t entry;
     bool is_leaf;
-} gw_origin;
+    bool is_detached;   /* a view that takes no part in its root's history */
+    uint64_t rewrites;  /* of its root's history, by changes in place, when this one was made */
+    gw_tensor *tangent; /* held */
+} gw_history;
 
-typedef struct gw_tensor {
+struct gw_tensor {
     gw_value value;
     gw_layout layout;
     size_t count;
-    gw_buffer *buffer; /* row-major; shared between tensors, so written only while private */
-    gw_origin origin;
-} gw_tensor;
+    int64_t strides[GW_MAX_RANK], offset; /* in elements, and never negative */
+    gw_tensor *root;                      /* held, unless it is this tensor */
 
-size_t gw_dtype_size(gw_dtype dtype);
-const char *gw_dtype_name(gw_dtype dtype);
+    /* A root's alone. */
+    gw_buffer *buffer; /* on the meta device it has a size but no bytes, and may be NULL */
+    uint64_t version;  /* how often it was written in place */
+    const char *last_writer;
 
-static inline bool gw_dtype_is_float(gw_dtype dtype)
-{
-    return dtype == GW_F32 || dtype == GW_F64;
-}
-
-/* Checks the type and the rank. The sizes are checked when they are counted. */
-bool gw_layout_make(gw_scope *scope, gw_dtype dtype, gw_shape shape, gw_layout *layout);
-/* The number of elements; fails for a negative size or too many bytes. */
-bool gw_layout_count(gw_scope *scope, const gw_layout *layout, size_t *count);
-bool gw_layout_equal(const gw_layout *a, const gw_layout *b);
-/* Turns a dimension that may count from the end into an index. */
-bool gw_layout_axis(gw_scope *scope, const gw_layout *layout, int64_t dim, size_t *axis);
-
-static inline gw_shape gw_layout_shape(const gw_layout *layout)
-{
-    return (gw_shape){layout->rank, layout->dims};
-}
-
-/* For messages: "f32[128, 784]". */
-typedef struct gw_layout_text {
-    char text[8 + 22 * GW_MAX_RANK];
-} gw_layout_text;
-gw_layout_text gw_layout_format(const gw_layout *layout);
-#define GW_SHOW(layout) (gw_layout_format(layout).text)
+    gw_history history;
+};
 
 /* The elements are not initialised. */
 gw_tensor *gw_tensor_create(gw_scope *scope, const gw_layout *layout);
-/* A tensor with no origin, over a buffer that must be of just the right size. */
+gw_tensor *gw_tensor_zeros(gw_scope *scope, const gw_layout *layout);
+/* A root over a buffer that must be of just the right size. */
 gw_tensor *gw_tensor_over(gw_scope *scope, const gw_layout *layout, gw_buffer *buffer);
+/* A meta tensor that stands for a type and a shape, and that no count of memory includes. */
+gw_tensor *gw_tensor_outline(gw_scope *scope, const gw_layout *layout);
+
+/* A view of all of x. Change its shape, strides and offset, and then have it counted. */
+gw_tensor *gw_tensor_alias(gw_scope *scope, const gw_tensor *x);
+bool gw_tensor_recount(gw_scope *scope, gw_tensor *view);
+void gw_tensor_set_row_major(gw_tensor *tensor);
+
+/* These three accept NULL in a scope that has failed. */
+
+/* A new root with x's elements, and no history. It shares x's buffer where it can. */
+gw_tensor *gw_snapshot(gw_scope *scope, const gw_tensor *x);
+/* The same in another type. */
+gw_tensor *gw_converted(gw_scope *scope, const gw_tensor *x, gw_dtype dtype);
+/* x itself if it is contiguous, and otherwise a snapshot. */
+gw_tensor *gw_packed(gw_scope *scope, gw_tensor *x);
+
+/* Readies x to be written in place by `writer`, a string that lasts. False if x repeats elements.
+ */
+bool gw_tensor_begin_write(gw_scope *scope, gw_tensor *x, const char *writer);
+/* The same for a root that is to have all the elements of another. */
+void gw_tensor_take_elements(gw_tensor *root, const gw_tensor *from, const char *writer);
+
+bool gw_is_contiguous(const gw_tensor *tensor);
+/* Whether it is contiguous, and only its one holder could notice a write. */
+bool gw_tensor_is_private(const gw_tensor *tensor);
+
+static inline bool gw_has_elements(const gw_tensor *tensor)
+{
+    return tensor->layout.device != GW_DEVICE_META;
+}
 
 /* NULL, with an error in the scope, unless the value is a tensor. */
 gw_tensor *gw_as_tensor(gw_scope *scope, const gw_value *value);
+/* The same for one that has elements. */
+gw_tensor *gw_as_readable(gw_scope *scope, const gw_value *value);
 
-static inline void *gw_elements(const gw_tensor *tensor)
+/* NULL, with no error, for any other value. */
+static inline gw_tensor *gw_if_tensor(const gw_value *value)
 {
-    return tensor->buffer->bytes;
+    return value && value->kind == GW_TENSOR ? (gw_tensor *)value : NULL;
 }
 
-/* Any element as a double, which rounds the largest integers. */
+/* The first element. */
+static inline void *gw_elements(const gw_tensor *tensor)
+{
+    return tensor->root->buffer->bytes +
+           (size_t)tensor->offset * gw_dtype_size(tensor->layout.dtype);
+}
+
+/* Element `index` in row-major order, as a double, which rounds the largest integers. */
 double gw_element_as_float(const gw_tensor *tensor, size_t index);
-/* An element of an integer tensor. */
+/* The same of an integer or boolean tensor. */
 int64_t gw_element_as_int(const gw_tensor *tensor, size_t index);
-
-/* A tensor of rank 0, in floating point. */
-gw_tensor *gw_tensor_scalar(gw_scope *scope, gw_dtype dtype, double number);
-
-/* A shape as a list of integers, which is how ops take it. */
-gw_value *gw_shape_to_list(gw_scope *scope, gw_shape shape);

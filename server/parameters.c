@@ -111,7 +111,7 @@ static gw_value *serve_pull(gw_scope *scope, gw_args args, void *state)
 static void check_push(gw_scope *scope, parameters *state, const char *name, const gw_value *given)
 {
     const parameter *target = find(scope, state, name);
-    const gw_tensor *gradient = gw_as_tensor(scope, given);
+    const gw_tensor *gradient = gw_as_readable(scope, given);
     if (!target || !gradient)
         return;
     if (!target->has_optimizer)

@@ -4,15 +4,16 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 list(FILTER support_sources EXCLUDE REGEX "/peer\\.c$")
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC gradwire_static PkgConfig::cmocka)
-target_compile_definitions(test_support PUBLIC BUILD_DIR="${PROJECT_BINARY_DIR}")
+target_compile_definitions(test_support PUBLIC BUILD_DIR="${PROJECT_BINARY_DIR}"
+                                               SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # The program that the tests' other processes run.
 add_executable(peer support/peer.c)
 target_link_libraries(peer PRIVATE test_support)
 
 string(JOIN "|" on_both_links
-       "^proto/(budget|calls|futures|joining|leases|members|shutdown)" "^rref/" "^autograd/distributed" "^server/"
-       "^memory/" "^load/(deaths|endurance|floods|huge_tensor|idling|interleaving|many_nodes)")
+       "^proto/(budget|calls|futures|joining|leases|members|shutdown)" "^rref/" "^autograd/(distributed|across)" "^server/"
+       "^memory/sweep" "^load/(deaths|endurance|floods|huge_tensor|idling|interleaving|many_nodes)")
 
 # Each FOLDER/test_NAME.c is the test FOLDER/NAME, labelled with its folder.
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
@@ -42,6 +43,8 @@ endforeach()
 
 add_executable(floors bench/floors.c)
 target_link_libraries(floors PRIVATE gradwire_static)
+add_executable(transformer_step bench/transformer.c ../examples/transformer/model.c)
+target_link_libraries(transformer_step PRIVATE gradwire_static)
 
 add_subdirectory(fuzz)
 add_subdirectory(memory)

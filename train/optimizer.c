@@ -149,9 +149,10 @@ bool gw_optimizer_matches(gw_scope *scope, const gw_optimizer_options *existing,
 
 bool gw_check_first_weights(gw_scope *scope, const gw_tensor *weights)
 {
-    if (weights && !(gw_dtype_is_float(weights->layout.dtype) &&
-                     gw_backend_for(weights->layout.device)->all_finite(weights)))
-        gw_fail(scope, GW_ERR_INVALID, "the first weights, %s, must be finite floating point",
+    if (weights &&
+        !((weights->layout.dtype == GW_F32 || weights->layout.dtype == GW_F64) &&
+          gw_has_elements(weights) && gw_backend_for(weights->layout.device)->all_finite(weights)))
+        gw_fail(scope, GW_ERR_INVALID, "the first weights, %s, must be finite f32 or f64",
                 GW_SHOW(&weights->layout));
     return gw_ok(scope);
 }

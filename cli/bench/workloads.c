@@ -146,9 +146,7 @@ static gw_value *train(gw_scope *scope, gw_bench *bench)
     gw_value *loss = gw_cross_entropy(step, two_layers(step, hidden, bench->back), bench->labels);
     gw_backward(step, loss);
     gw_optimizer_step(step, bench->adam);
-    gw_keep_in(scope, loss);
-    gw_status status = gw_scope_end(step);
-    return status == GW_OK ? loss : gw_fail(scope, status, "%s", gw_last_error());
+    return gw_scope_return(step, scope, loss);
 }
 
 /* The batch is always the same, so it is soon known by heart. */

@@ -62,11 +62,9 @@ static double train_epoch(gw_scope *epoch, gw_node *node, const network *net, im
         gw_backward(step, loss);            /* goes back through both servers */
         gw_optimizer_step(step, net->adam); /* runs on each parameter's server */
         total_loss += gw_as_float(step, loss);
-        gw_status status = gw_scope_end(step); /* the step's one check; it frees everything */
-        if (status != GW_OK) {
-            gw_fail(epoch, status, "%s", gw_last_error());
+        gw_scope_return(step, epoch, NULL); /* frees everything, and passes any error on */
+        if (gw_scope_status(epoch) != GW_OK)
             break;
-        }
     }
     return total_loss / steps;
 }

@@ -6,8 +6,11 @@
 #include <gradwire/call.h>
 #include <gradwire/common.h>
 #include <gradwire/error.h>
+#include <gradwire/factories.h>
 #include <gradwire/future.h>
+#include <gradwire/hooks.h>
 #include <gradwire/io.h>
+#include <gradwire/nn.h>
 #include <gradwire/node.h>
 #include <gradwire/object.h>
 #include <gradwire/ops.h>
@@ -18,5 +21,6 @@
 #include <gradwire/scope.h>
 #include <gradwire/tensor.h>
 #include <gradwire/value.h>
+#include <gradwire/views.h>
 
 #endif

@@ -13,8 +13,22 @@ typedef struct gw_scope_options {
     /* One deadline for all calls in the scope, which the calls that they make inherit. With
      * GW_TIMEOUT_DEFAULT each call has the node's timeout instead, from the time that it starts. */
     int64_t timeout_ms;
-    /* Opens an autograd context, which follows the scope's calls and closes with the scope. */
+    /* Opens an autograd context, which follows the scope's calls and closes with the scope. In a
+     * child of a scope that has one it uses that, even under .no_grad. */
     bool record_gradients;
+
+    /* The rest hold for the scope's children too, but not for the functions that it calls. */
+
+    /* Records nothing, and its calls carry no context. Gradients can still be read. */
+    bool no_grad;
+    /* Fails at the first op, forward or backward, that gives a NaN, and says where in the forward
+     * pass that op was. Checking each result takes time. */
+    bool detect_anomalies;
+    /* Factories and ops give meta tensors, whose memory gw_meta_memory counts. */
+    bool meta;
+    /* What an anomaly's report calls this part of a model. It is copied, and joins the labels of
+     * the scopes around it in a path, of which 127 bytes are kept. */
+    const char *label;
 } gw_scope_options;
 
 #define GW_SCOPE_OPTIONS(...)                                                                      \
@@ -35,6 +49,10 @@ GW_API gw_scope *gw_scope_nest(gw_scope *parent, const gw_scope_options *options
 /* Waits for the scope's unfinished calls (or cancels them, if it has failed), frees what it owns,
  * and returns its first error, which gw_last_error then describes. */
 GW_API gw_status gw_scope_end(gw_scope *scope);
+
+/* Ends a scope as a part of another, which gets its error or else keeps `result`. That may be NULL.
+ * Returns the result, or NULL if either scope has failed. */
+GW_API gw_value *gw_scope_return(gw_scope *scope, gw_scope *to, gw_value *result);
 
 /* The first error so far, which gw_last_error then describes. */
 GW_API gw_status gw_scope_status(const gw_scope *scope);

@@ -1,4 +1,5 @@
-/* Making and reading tensors. The arithmetic is in ops.h. */
+/* Tensors: their types, and reading them. factories.h makes them, and views.h, ops.h and nn.h
+ * compute with them. */
 #ifndef GRADWIRE_TENSOR_H
 #define GRADWIRE_TENSOR_H
 
@@ -8,9 +9,33 @@
 #define GW_MAX_TENSOR_BYTES (INT64_C(16) << 30)
 
 /* The numbers cross the wire and never change. */
-typedef enum gw_dtype { GW_F32 = 0, GW_F64 = 1, GW_I64 = 2, GW_I32 = 3, GW_U8 = 4 } gw_dtype;
+typedef enum gw_dtype {
+    GW_F32 = 0,
+    GW_F64 = 1,
+    GW_I64 = 2,
+    GW_I32 = 3,
+    GW_U8 = 4,
+    GW_F16 = 5,    /* IEEE binary16, in a uint16_t */
+    GW_BF16 = 6,   /* the upper half of a float, in a uint16_t */
+    GW_BOOLEAN = 7 /* one byte, which is true unless it is 0 */
+} gw_dtype;
 
-/* A borrowed row of sizes. */
+/* The bytes of one element, or 0 for a number that is no type. */
+GW_API size_t gw_dtype_size(gw_dtype dtype);
+/* "f32", "bool" and so on. Never NULL. */
+GW_API const char *gw_dtype_name(gw_dtype dtype);
+
+typedef struct gw_float_info {
+    int bits;
+    double epsilon; /* from 1 to the next number */
+    double tiny;    /* the smallest normal number above 0 */
+    double min, max;
+} gw_float_info;
+
+/* The limits of a floating-point type. Any other type is an error. */
+GW_API gw_float_info gw_finfo(gw_scope *scope, gw_dtype dtype);
+
+/* A borrowed row of sizes, strides or dimensions. */
 typedef struct gw_shape {
     size_t rank;
     const int64_t *dims;
@@ -20,36 +45,47 @@ typedef struct gw_shape {
     ((gw_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), (int64_t[]){__VA_ARGS__}})
 #define GW_SCALAR_SHAPE ((gw_shape){0, NULL})
 
-/* Copies row-major elements. `data` is not read after the call returns. */
-GW_API gw_value *gw_tensor_from(gw_scope *scope, gw_dtype dtype, gw_shape shape, const void *data);
-GW_API gw_value *gw_zeros(gw_scope *scope, gw_dtype dtype, gw_shape shape);
-
+/* GW_F32 on failure. */
 GW_API gw_dtype gw_dtype_of(gw_scope *scope, const gw_value *tensor);
 /* The sizes live as long as the tensor. */
 GW_API gw_shape gw_shape_of(gw_scope *scope, const gw_value *tensor);
+/* How many elements apart the entries of each dimension lie. They live as long as the tensor. */
+GW_API gw_shape gw_strides_of(gw_scope *scope, const gw_value *tensor);
 /* The size of one dimension. Here and in the ops, a negative `dim` counts from the last. */
 GW_API int64_t gw_size(gw_scope *scope, const gw_value *tensor, int dim);
-/* The elements in row-major order, which must be of `dtype`. Valid until the scope ends. */
+/* The elements in row-major order, which must be of `dtype`. They are valid until the scope ends,
+ * and later changes in place leave them as they are. */
 GW_API const void *gw_tensor_data(gw_scope *scope, gw_value *tensor, gw_dtype dtype);
 
+/* A dense or sparse tensor as text for people, in aligned rows. Of more than 1,000 elements it
+ * shows the corners. Valid until the scope ends; "" on failure. The form may change. */
+GW_API const char *gw_format(gw_scope *scope, gw_value *tensor);
+
 /* A row-sparse tensor: all zeros, but for row indices[i], which is values[i]. `indices` is a GW_I64
- * vector, and repeats add up. It can be sent, but no op takes one.
- * Errors: an index outside the height shows in gw_sparse_indices. */
+ * vector, and repeats add up. It can be sent and be a gradient. For ops, make it dense.
+ * Errors: an index outside the height shows when the indices are first read. */
 GW_API gw_value *gw_sparse(gw_scope *scope, int64_t height, gw_value *indices, gw_value *values);
+/* The three parts, as they were given. */
 GW_API int64_t gw_sparse_height(gw_scope *scope, const gw_value *sparse);
 GW_API gw_value *gw_sparse_indices(gw_scope *scope, const gw_value *sparse);
 GW_API gw_value *gw_sparse_values(gw_scope *scope, const gw_value *sparse);
+/* The same tensor with each index once, in rising order. No gradient passes through it. */
+GW_API gw_value *gw_coalesce(gw_scope *scope, gw_value *sparse);
+/* A sparse tensor with its zeros filled in, and no gradient. A dense one is returned as it is. */
+GW_API gw_value *gw_to_dense(gw_scope *scope, gw_value *tensor);
 
-/* A stream of random numbers that depends on the seed alone, on every machine.
- * Ownership: the scope's. Threads: safe to share, but the order of draws then decides who gets
- * which numbers. */
-typedef struct gw_generator gw_generator;
-GW_API gw_generator *gw_generator_create(gw_scope *scope, uint64_t seed);
+/* A meta tensor has a type and a shape but no elements, and reading those is an error. It is what
+ * factories and ops give in a scope opened with .meta, and what ops give for a meta operand. */
+GW_API bool gw_is_meta(gw_scope *scope, const gw_value *tensor);
 
-/* Floating-point elements spread evenly from `low` to `high`. */
-GW_API gw_value *gw_uniform(gw_scope *scope, gw_generator *generator, gw_dtype dtype,
-                            gw_shape shape, double low, double high);
-/* The numbers from 0 to count - 1 in random order, as GW_I64. */
-GW_API gw_value *gw_randperm(gw_scope *scope, gw_generator *generator, int64_t count);
+typedef struct gw_memory {
+    int64_t bytes;      /* of the tensors that are alive */
+    int64_t peak_bytes; /* the most so far */
+} gw_memory;
+
+/* What the tensors of a .meta scope and its children would take if they were real, with saved
+ * values and gradients. A kernel's own working space is not counted. Any other scope is an error.
+ */
+GW_API gw_memory gw_meta_memory(gw_scope *scope);
 
 #endif

@@ -1,4 +1,5 @@
-/* One type for everything that a call can carry. Values do not change once they are made. */
+/* One type for everything that a call can carry. Values do not change once they are made, but for
+ * the elements of a tensor that you write in place. */
 #ifndef GRADWIRE_VALUE_H
 #define GRADWIRE_VALUE_H
 

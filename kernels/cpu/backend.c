@@ -24,9 +24,10 @@ static void apply_update(gw_dtype dtype, const gw_update *update)
 #endif
 }
 
-#define GW_KERNEL_ROW(name, signature, rule) gw_cpu_##name,
+#define KERNEL_ROW(name, ...) [GW_OP_##name] = gw_cpu_##name,
 const gw_backend gw_cpu_backend = {
-    .kernels = {GW_OPS(GW_KERNEL_ROW)},
+    .map = gw_cpu_map,
+    .kernels = {GW_OPS(GW_SKIP, GW_SKIP, KERNEL_ROW, GW_SKIP)},
     .all_finite = all_finite,
     .update = apply_update,
 };

@@ -1,162 +1,166 @@
-/* Kernels that go over whole tensors, broadcasting or summing as they go. */
+/* Runs the MAP loops over any strides and types. An operand that does not lie in a row in the type
+ * of the loop is brought there a block at a time, so no op needs a temporary tensor. */
 #include "kernels/cpu/kernels.h"
 
-#include <string.h>
+#include <stdalign.h>
 
-/* Walks a shape in runs, each as long as both of two operands that broadcast to it allow. */
-typedef struct walk {
-    const gw_layout *whole;
-    size_t outer_rank;
-    size_t run;        /* its length */
-    size_t done;       /* elements of the whole before this run */
-    size_t offsets[2]; /* where the run starts in each operand */
-    bool repeats[2];
-    size_t strides[2][GW_MAX_RANK]; /* 0 where the operand is broadcast */
-    int64_t position[GW_MAX_RANK];
-} walk;
+enum { OUT = GW_MAX_MAP_ARGS, STRANDS, BLOCK = 512 };
 
-static walk walk_begin(const gw_layout *whole, const gw_layout *a, const gw_layout *b)
+/* The dimensions go from the innermost out, and those that all the tensors allow are merged. */
+typedef struct mapping {
+    const gw_cpu_loops *loops;
+    gw_map_loop *loop; /* NULL for a copy */
+    gw_dtype dtype;    /* of the loops */
+    size_t operand_count, rank;
+    int64_t dims[GW_MAX_RANK];
+    int64_t strides[STRANDS][GW_MAX_RANK];
+    char *first[STRANDS];
+    gw_dtype dtypes[STRANDS];
+    size_t sizes[STRANDS];
+} mapping;
+
+static int64_t stride_in(const gw_tensor *tensor, size_t from_last)
 {
-    walk at = {.whole = whole, .outer_rank = whole->rank, .run = 1};
-    const gw_layout *operands[] = {a, b};
-    for (size_t k = 0; k < 2; k++) {
-        size_t stride = 1;
-        for (size_t back = 1; back <= operands[k]->rank; back++) {
-            size_t size = (size_t)operands[k]->dims[operands[k]->rank - back];
-            at.strides[k][whole->rank - back] = size == 1 ? 0 : stride;
-            stride *= size;
+    if (!tensor || from_last >= tensor->layout.rank)
+        return 0;
+    size_t axis = tensor->layout.rank - 1 - from_last;
+    return tensor->layout.dims[axis] == 1 ? 0 : tensor->strides[axis];
+}
+
+static void merge_dimensions(mapping *map, const gw_tensor *const tensors[STRANDS])
+{
+    const gw_layout *whole = &tensors[OUT]->layout;
+    map->rank = 0;
+    for (size_t from_last = 0; from_last < whole->rank; from_last++) {
+        int64_t size = whole->dims[whole->rank - 1 - from_last];
+        size_t next = map->rank;
+        bool merges = next > 0;
+        for (size_t k = 0; k < STRANDS && size > 1; k++) {
+            map->strides[k][next] = stride_in(tensors[k], from_last);
+            merges =
+                merges && map->strides[k][next] == map->strides[k][next - 1] * map->dims[next - 1];
+        }
+        if (size > 1 && merges)
+            map->dims[next - 1] *= size;
+        else if (size > 1)
+            map->dims[map->rank++] = size;
+    }
+    for (size_t k = 0; k < STRANDS && !map->rank; k++)
+        map->strides[k][0] = 1;
+    if (!map->rank)
+        map->dims[map->rank++] = 1;
+}
+
+typedef struct staging {
+    alignas(64) char blocks[STRANDS][BLOCK * sizeof(double)];
+    /* What each block holds, since an operand that is broadcast comes again and again. */
+    const void *source[STRANDS];
+    size_t count[STRANDS];
+} staging;
+
+static bool is_direct(const mapping *map, size_t k)
+{
+    return map->dtypes[k] == map->dtype && map->strides[k][0] == 1;
+}
+
+static const void *stage(const mapping *map, staging *room, size_t k, char *at, size_t count)
+{
+    if (is_direct(map, k))
+        return at;
+    if (room->source[k] != at || room->count[k] < count) {
+        map->loops->load(count, room->blocks[k],
+                         (gw_strand){at, map->strides[k][0], map->dtypes[k]});
+        room->source[k] = at;
+        room->count[k] = count;
+    }
+    return room->blocks[k];
+}
+
+static void map_run(const mapping *map, staging *room, char *const at[STRANDS], size_t count)
+{
+    gw_strand to = {at[OUT], map->strides[OUT][0], map->dtypes[OUT]};
+    if (!map->loop && to.dtype == map->dtypes[0] && to.stride == 1 && map->strides[0][0] == 1) {
+        memcpy(to.first, at[0], count * map->sizes[OUT]);
+        return;
+    }
+    if (!map->loop && is_direct(map, OUT)) {
+        map->loops->load(count, to.first, (gw_strand){at[0], map->strides[0][0], map->dtypes[0]});
+        return;
+    }
+    for (size_t done = 0; done < count; done += BLOCK) {
+        size_t length = gw_smaller(BLOCK, count - done);
+        const void *in[GW_MAX_MAP_ARGS];
+        for (size_t k = 0; k < GW_MAX_MAP_ARGS; k++)
+            in[k] = k && k >= map->operand_count
+                        ? in[0]
+                        : stage(map, room, k,
+                                at[k] + done * (size_t)map->strides[k][0] * map->sizes[k], length);
+        to.first = at[OUT] + done * (size_t)to.stride * map->sizes[OUT];
+        void *result = is_direct(map, OUT) ? to.first : room->blocks[OUT];
+        if (map->loop)
+            map->loop(length, result, in[0], in[1], in[2]);
+        if (result != to.first)
+            map->loops->store(length, to, map->loop ? result : in[0]);
+    }
+}
+
+static void map_range(void *data, size_t first, size_t end)
+{
+    const mapping *map = data;
+    staging room;
+    int64_t position[GW_MAX_RANK] = {0};
+    int64_t offsets[STRANDS] = {0};
+    memset(room.source, 0, sizeof room.source);
+    memset(room.count, 0, sizeof room.count);
+    for (size_t axis = 0, rest = first; rest; rest /= (size_t)map->dims[axis++]) {
+        position[axis] = (int64_t)(rest % (size_t)map->dims[axis]);
+        for (size_t k = 0; k < STRANDS; k++)
+            offsets[k] += position[axis] * map->strides[k][axis];
+    }
+    while (first < end) {
+        size_t count = gw_smaller((size_t)(map->dims[0] - position[0]), end - first);
+        char *at[STRANDS];
+        for (size_t k = 0; k < STRANDS; k++)
+            at[k] = map->first[k] + (size_t)offsets[k] * map->sizes[k];
+        map_run(map, &room, at, count);
+        first += count;
+        for (size_t axis = 0; axis < map->rank; axis++) {
+            bool wraps = !axis || position[axis] + 1 == map->dims[axis];
+            int64_t move = wraps ? -position[axis] : 1;
+            position[axis] += move;
+            for (size_t k = 0; k < STRANDS; k++)
+                offsets[k] += move * map->strides[k][axis];
+            if (!wraps)
+                break;
         }
     }
-    for (; at.outer_rank; at.outer_rank--) {
-        size_t axis = at.outer_rank - 1;
-        if (whole->dims[axis] == 1)
-            continue;
-        bool a_repeats = at.strides[0][axis] == 0;
-        bool b_repeats = at.strides[1][axis] == 0;
-        if (at.run > 1 && (a_repeats != at.repeats[0] || b_repeats != at.repeats[1]))
-            break;
-        at.repeats[0] = a_repeats;
-        at.repeats[1] = b_repeats;
-        at.run *= (size_t)whole->dims[axis];
+}
+
+/* One in which no conversion rounds twice or overflows. */
+static gw_dtype type_for_copying(gw_dtype from, gw_dtype to)
+{
+    return gw_dtype_widened(gw_dtype_is_float(from) ? from : to);
+}
+
+void gw_cpu_map(gw_op op, const gw_operands *in, gw_tensor *out)
+{
+    const gw_tensor *tensors[STRANDS] = {in->tensor[0], in->tensor[1], in->tensor[2], out};
+    mapping map;
+    map.operand_count = 0;
+    for (size_t k = 0; k < STRANDS; k++) {
+        bool is_real = gw_kind_of(in->value[k]) == GW_FLOAT;
+        const void *number = is_real ? (const void *)&in->real[k] : &in->integer[k];
+        map.first[k] = tensors[k] ? gw_elements(tensors[k]) : (char *)number;
+        map.dtypes[k] = is_real ? GW_F64 : GW_I64;
+        map.dtypes[k] = tensors[k] ? tensors[k]->layout.dtype : map.dtypes[k];
+        map.sizes[k] = gw_dtype_size(map.dtypes[k]);
+        map.operand_count += in->value[k] != NULL;
     }
-    return at;
-}
-
-static void walk_advance(walk *at)
-{
-    at->done += at->run;
-    for (size_t axis = at->outer_rank; axis-- > 0;) {
-        bool wraps = ++at->position[axis] == at->whole->dims[axis];
-        for (size_t k = 0; k < 2; k++) {
-            at->offsets[k] += at->strides[k][axis];
-            at->offsets[k] -= wraps ? at->strides[k][axis] * (size_t)at->whole->dims[axis] : 0;
-        }
-        if (!wraps)
-            return;
-        at->position[axis] = 0;
-    }
-}
-
-static gw_run run_of(const gw_tensor *tensor, const walk *at, size_t operand)
-{
-    return (gw_run){gw_element_at(tensor, at->offsets[operand]), at->repeats[operand]};
-}
-
-static void combine(gw_arithmetic kind, const gw_operands *in, gw_tensor *out)
-{
-    const gw_cpu_loops *loops = gw_loops_of(out);
-    const gw_tensor *a = in->tensor[0];
-    const gw_tensor *b = in->tensor[1];
-    for (walk at = walk_begin(&out->layout, &a->layout, &b->layout); at.done < out->count;
-         walk_advance(&at))
-        loops->arithmetic(kind, at.run, gw_element_at(out, at.done), run_of(a, &at, 0),
-                          run_of(b, &at, 1));
-}
-
-void gw_cpu_add(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    combine(GW_PLUS, in, out);
-}
-
-void gw_cpu_sub(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    combine(GW_MINUS, in, out);
-}
-
-void gw_cpu_mul(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    combine(GW_TIMES, in, out);
-}
-
-void gw_cpu_div(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    combine(GW_OVER, in, out);
-}
-
-void gw_cpu_expand(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    const gw_tensor *x = in->tensor[0];
-    for (walk at = walk_begin(&out->layout, &x->layout, &out->layout); at.done < out->count;
-         walk_advance(&at)) {
-        void *to = gw_element_at(out, at.done);
-        if (at.repeats[0])
-            gw_loops_of(out)->fill(at.run, to, gw_element_as_float(x, at.offsets[0]));
-        else
-            memcpy(to, gw_element_at(x, at.offsets[0]), at.run * gw_dtype_size(x->layout.dtype));
-    }
-}
-
-void gw_cpu_sum_to(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    const gw_cpu_loops *loops = gw_loops_of(out);
-    const gw_tensor *x = in->tensor[0];
-    loops->fill(out->count, gw_elements(out), 0);
-    for (walk at = walk_begin(&x->layout, &out->layout, &x->layout); at.done < x->count;
-         walk_advance(&at)) {
-        void *total = gw_element_at(out, at.offsets[0]);
-        gw_run more = run_of(x, &at, 1);
-        if (at.repeats[0])
-            loops->fill(1, total,
-                        gw_element_as_float(out, at.offsets[0]) +
-                            loops->sum(at.run, more.elements));
-        else
-            loops->arithmetic(GW_PLUS, at.run, total, (gw_run){total, false}, more);
-    }
-}
-
-static void sum_over(const gw_tensor *x, double divisor, gw_tensor *out)
-{
-    const gw_cpu_loops *loops = gw_loops_of(x);
-    loops->fill(1, gw_elements(out), loops->sum(x->count, gw_elements(x)) / divisor);
-}
-
-void gw_cpu_sum(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    sum_over(in->tensor[0], 1, out);
-}
-
-void gw_cpu_mean(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    sum_over(in->tensor[0], (double)in->tensor[0]->count, out);
-}
-
-void gw_cpu_relu(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    gw_loops_of(out)->relu(out->count, gw_elements(out), gw_elements(in->tensor[0]));
-}
-
-void gw_cpu_relu_backward(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    gw_loops_of(out)->relu_backward(out->count, gw_elements(out), gw_elements(in->tensor[0]),
-                                    gw_elements(in->tensor[1]));
+    bool is_copy = op == GW_OP_copy;
+    map.dtype =
+        is_copy ? type_for_copying(map.dtypes[0], map.dtypes[OUT]) : gw_dtype_widened(in->dtype);
+    map.loops = gw_cpu_loops_for(map.dtype);
+    map.loop = is_copy ? NULL : map.loops->maps[op];
+    merge_dimensions(&map, tensors);
+    gw_cpu_share_out(out->count, 2, map_range, &map);
 }

@@ -1,16 +1,14 @@
-/* Kernels that pick entries along one dimension, and those that put their gradients back. */
+/* Kernels that pick entries by index, and those that add them back. */
 #include "kernels/cpu/kernels.h"
-#include "kernels/shapes.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <string.h>
 
-bool gw_cpu_check_indices(gw_scope *scope, const gw_tensor *indices, size_t size, const char *what)
+bool gw_cpu_check_indices(gw_scope *scope, const gw_tensor *indices, size_t size,
+                          const int64_t *excused, const char *what)
 {
     const int64_t *index = gw_elements(indices);
     for (size_t i = 0; i < indices->count; i++) {
-        if ((uint64_t)index[i] >= size)
+        if ((uint64_t)index[i] >= size && !(excused && index[i] == *excused))
             return gw_fail(scope, GW_ERR_INVALID,
                            "%s %" PRId64 " at position %zu is not from 0 to %" PRId64, what,
                            index[i], i, (int64_t)size - 1);
@@ -18,86 +16,173 @@ bool gw_cpu_check_indices(gw_scope *scope, const gw_tensor *indices, size_t size
     return true;
 }
 
-static void copy(gw_tensor *to, size_t to_index, const gw_tensor *from, size_t from_index,
-                 size_t count)
+/* All four take (tensor, dim, indices), and go between a whole and a part of it. */
+typedef struct picking {
+    const gw_tensor *whole, *part;
+    const int64_t *index;
+    size_t index_count, axis;
+    gw_axis_view around; /* of the whole */
+} picking;
+
+static bool begin(gw_scope *scope, const gw_operands *in, const gw_tensor *whole,
+                  const gw_tensor *part, picking *pick)
 {
-    memcpy(gw_element_at(to, to_index), gw_element_at(from, from_index),
-           count * gw_dtype_size(to->layout.dtype));
+    const gw_tensor *indices = gw_packed(scope, in->tensor[2]);
+    if (!indices)
+        return false;
+    *pick = (picking){whole,          part, gw_elements(indices),
+                      indices->count, 0,    gw_view_around(&whole->layout, in->integer[1])};
+    return gw_layout_axis(scope, &whole->layout, in->integer[1], &pick->axis) &&
+           gw_cpu_check_indices(scope, indices, pick->around.size, NULL, "index");
 }
 
-void gw_cpu_slice(gw_scope *scope, const gw_operands *in, gw_tensor *out)
+/* Where the part's element comes from. */
+static size_t gathered_from(const picking *pick, size_t element)
 {
-    (void)scope;
-    gw_axis_view whole = gw_view_around(&in->tensor[0]->layout, in->integer[1]);
-    size_t start = (size_t)gw_slice_bound(in->integer[2], (int64_t)whole.size);
-    size_t length = out->count / whole.outer;
-    for (size_t i = 0; i < whole.outer; i++)
-        copy(out, i * length, in->tensor[0], (i * whole.size + start) * whole.inner, length);
+    const gw_layout *part = &pick->part->layout;
+    size_t place = 0;
+    for (size_t i = part->rank, rest = element, stride = 1; i-- > 0;
+         rest /= (size_t)part->dims[i]) {
+        place += stride *
+                 (i == pick->axis ? (size_t)pick->index[element] : rest % (size_t)part->dims[i]);
+        stride *= (size_t)pick->whole->layout.dims[i];
+    }
+    return place;
 }
 
-void gw_cpu_slice_backward(gw_scope *scope, const gw_operands *in, gw_tensor *out)
+/* Where the part's run of `inner` elements comes from. */
+static size_t selected_from(const picking *pick, size_t run)
 {
-    (void)scope;
-    gw_axis_view whole = gw_view_around(&out->layout, in->integer[1]);
-    size_t start = (size_t)gw_slice_bound(in->integer[2], (int64_t)whole.size);
-    size_t length = in->tensor[0]->count / whole.outer;
+    size_t entry = (size_t)pick->index[run % pick->index_count];
+    return run / pick->index_count * pick->around.size * pick->around.inner +
+           entry * (size_t)pick->whole->strides[pick->axis];
+}
+
+static void add_to(gw_tensor *total, size_t place, const gw_tensor *more, size_t from, size_t count)
+{
+    void *sum = gw_element_at(total, place);
+    gw_loops_of(total)->maps[GW_OP_add](count, sum, sum, gw_element_at(more, from), sum);
+}
+
+static void gather_range(void *data, size_t first, size_t end)
+{
+    const picking *pick = data;
+    size_t size = gw_dtype_size(pick->part->layout.dtype);
+    const char *from = gw_elements(pick->whole);
+    char *to = gw_elements(pick->part);
+    for (size_t i = first; i < end; i++)
+        memcpy(to + i * size, from + gathered_from(pick, i) * size, size);
+}
+
+void gw_cpu_gather(gw_scope *scope, const gw_operands *in, gw_tensor *out)
+{
+    picking pick;
+    if (begin(scope, in, in->tensor[0], out, &pick))
+        gw_cpu_share_out(out->count, 40, gather_range, &pick);
+}
+
+void gw_cpu_scatter_add(gw_scope *scope, const gw_operands *in, gw_tensor *out)
+{
+    picking pick;
+    if (!begin(scope, in, out, in->tensor[0], &pick))
+        return;
     memset(gw_elements(out), 0, out->buffer->size);
-    for (size_t i = 0; i < whole.outer; i++)
-        copy(out, (i * whole.size + start) * whole.inner, in->tensor[0], i * length, length);
+    for (size_t i = 0; i < pick.part->count; i++)
+        add_to(out, gathered_from(&pick, i), pick.part, i, 1);
+}
+
+static void select_range(void *data, size_t first, size_t end)
+{
+    const picking *pick = data;
+    size_t size = gw_dtype_size(pick->part->layout.dtype);
+    size_t length = pick->around.inner * size;
+    const char *from = gw_elements(pick->whole);
+    char *to = gw_elements(pick->part);
+    for (size_t run = first; run < end; run++)
+        memcpy(to + run * length, from + selected_from(pick, run) * size, length);
+}
+
+/* Rows that are each contiguous are picked where they lie, and not from a copy of them all. */
+static gw_tensor *with_whole_runs(gw_scope *scope, gw_tensor *x, int64_t dim)
+{
+    gw_tensor one_row = {.layout = x->layout, .count = x->count};
+    memcpy(one_row.strides, x->strides, sizeof x->strides);
+    one_row.layout.dims[0] = 1;
+    return dim == 0 && gw_is_contiguous(&one_row) ? x : gw_packed(scope, x);
 }
 
 void gw_cpu_index_select(gw_scope *scope, const gw_operands *in, gw_tensor *out)
 {
-    gw_axis_view whole = gw_view_around(&in->tensor[0]->layout, in->integer[1]);
-    const int64_t *index = gw_elements(in->tensor[2]);
-    size_t count = in->tensor[2]->count;
-    if (!gw_cpu_check_indices(scope, in->tensor[2], whole.size, "index"))
-        return;
-    for (size_t i = 0; i < whole.outer; i++) {
-        for (size_t k = 0; k < count; k++)
-            copy(out, (i * count + k) * whole.inner, in->tensor[0],
-                 (i * whole.size + (size_t)index[k]) * whole.inner, whole.inner);
-    }
+    picking pick;
+    const gw_tensor *whole = with_whole_runs(scope, in->tensor[0], in->integer[1]);
+    if (whole && begin(scope, in, whole, out, &pick))
+        gw_cpu_share_out(out->count / pick.around.inner, 40 + pick.around.inner, select_range,
+                         &pick);
 }
 
-void gw_cpu_index_select_backward(gw_scope *scope, const gw_operands *in, gw_tensor *out)
+void gw_cpu_index_add(gw_scope *scope, const gw_operands *in, gw_tensor *out)
 {
-    gw_axis_view whole = gw_view_around(&out->layout, in->integer[1]);
-    const int64_t *index = gw_elements(in->tensor[2]);
-    size_t count = in->tensor[2]->count;
-    if (!gw_cpu_check_indices(scope, in->tensor[2], whole.size, "index"))
+    picking pick;
+    if (!begin(scope, in, out, in->tensor[0], &pick))
         return;
+    size_t inner = pick.around.inner;
     memset(gw_elements(out), 0, out->buffer->size);
-    for (size_t i = 0; i < whole.outer; i++) {
-        for (size_t k = 0; k < count; k++) {
-            void *total = gw_element_at(out, (i * whole.size + (size_t)index[k]) * whole.inner);
-            const void *more = gw_element_at(in->tensor[0], (i * count + k) * whole.inner);
-            gw_loops_of(out)->arithmetic(GW_PLUS, whole.inner, total, (gw_run){total, false},
-                                         (gw_run){more, false});
-        }
+    for (size_t run = 0; run * inner < pick.part->count; run++)
+        add_to(out, selected_from(&pick, run), pick.part, run * inner, inner);
+}
+
+void gw_cpu_bag_numbers(gw_scope *scope, const gw_operands *in, gw_tensor *out)
+{
+    int64_t *bags = gw_elements(out);
+    int64_t count = (int64_t)out->count;
+    if (!in->tensor[1]) {
+        for (int64_t i = 0; i < count; i++)
+            bags[i] = i / out->layout.dims[1];
+        return;
+    }
+    const int64_t *offsets = gw_elements(in->tensor[1]);
+    int64_t bag_count = (int64_t)in->tensor[1]->count;
+    if (!bag_count || offsets[0])
+        gw_fail(scope, GW_ERR_INVALID, "the offsets must start with 0");
+    for (int64_t bag = 0; bag < bag_count && gw_ok(scope); bag++) {
+        int64_t end = bag + 1 < bag_count ? offsets[bag + 1] : count;
+        if (end < offsets[bag] || end > count)
+            gw_fail(scope, GW_ERR_INVALID,
+                    "offset %" PRId64 " at position %" PRId64 " is not from %" PRId64
+                    " to %" PRId64,
+                    end, bag + 1, offsets[bag], count);
+        for (int64_t i = offsets[bag]; i < end && gw_ok(scope); i++)
+            bags[i] = bag;
     }
 }
 
-static bool is_larger(const gw_tensor *x, size_t candidate, size_t best)
+/* The table is read where it lies, since widening all of it could cost far more than the bags. */
+void gw_cpu_bag_sums(gw_scope *scope, const gw_operands *in, gw_tensor *out)
 {
-    if (!gw_dtype_is_float(x->layout.dtype))
-        return gw_element_as_int(x, candidate) > gw_element_as_int(x, best);
-    double a = gw_element_as_float(x, candidate);
-    double b = gw_element_as_float(x, best);
-    return a > b || (isnan(a) && !isnan(b));
-}
-
-void gw_cpu_argmax(gw_scope *scope, const gw_operands *in, gw_tensor *out)
-{
-    (void)scope;
-    gw_axis_view view = gw_view_around(&in->tensor[0]->layout, in->integer[1]);
-    for (size_t i = 0; i < out->count; i++) {
-        size_t first = i / view.inner * view.size * view.inner + i % view.inner;
-        size_t best = 0;
-        for (size_t k = 1; k < view.size; k++) {
-            if (is_larger(in->tensor[0], first + k * view.inner, first + best * view.inner))
-                best = k;
-        }
-        ((int64_t *)gw_elements(out))[i] = (int64_t)best;
+    const gw_tensor *table = in->tensor[0];
+    const int64_t *index = gw_elements(in->tensor[1]);
+    const int64_t *bag = gw_elements(in->tensor[2]);
+    size_t width = (size_t)table->layout.dims[1];
+    gw_layout wide = out->layout;
+    wide.dtype = gw_dtype_widened(wide.dtype);
+    bool is_narrow = wide.dtype != out->layout.dtype;
+    gw_tensor *sums = is_narrow ? gw_tensor_create(scope, &wide) : out;
+    void *widened = gw_scope_allocate(scope, width, sizeof(float));
+    if (!widened ||
+        !gw_cpu_check_indices(scope, in->tensor[1], (size_t)table->layout.dims[0], NULL, "index"))
+        return;
+    const gw_cpu_loops *loops = gw_loops_of(out);
+    memset(gw_elements(sums), 0, sums->buffer->size);
+    for (size_t i = 0; i < in->tensor[1]->count; i++) {
+        void *row = gw_element_at(table, (size_t)index[i] * width);
+        if (index[i] == in->integer[5])
+            continue;
+        if (is_narrow)
+            loops->load(width, widened, (gw_strand){row, 1, table->layout.dtype});
+        loops->add_scaled(width, gw_element_at(sums, (size_t)bag[i] * width),
+                          is_narrow ? widened : row,
+                          in->tensor[4] ? gw_element_as_float(in->tensor[4], i) : 1);
     }
+    if (is_narrow)
+        gw_copy_into(scope, out, &sums->value);
 }

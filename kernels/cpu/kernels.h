@@ -3,17 +3,27 @@
 
 #include "kernels/backend.h"
 #include "kernels/cpu/loops.h"
+#include "kernels/cpu/team.h"
 
-#define GW_DECLARE_KERNEL(name, signature, rule) gw_kernel gw_cpu_##name;
-GW_OPS(GW_DECLARE_KERNEL)
+#define GW_DECLARE_KERNEL(name, ...) gw_kernel gw_cpu_##name;
+GW_OPS(GW_SKIP, GW_SKIP, GW_DECLARE_KERNEL, GW_SKIP)
 #undef GW_DECLARE_KERNEL
 
-/* These only relabel their operand's elements. */
-#define gw_cpu_reshape NULL
+void gw_cpu_map(gw_op op, const gw_operands *in, gw_tensor *out);
 
+/* What the threads of a kernel share. */
+typedef struct gw_cpu_job {
+    const gw_operands *in;
+    gw_tensor *out;
+    const gw_cpu_loops *loops; /* for the first operand */
+    gw_axis_view axis;
+} gw_cpu_job;
+
+/* So many elements past the first. NULL for no tensor. */
 static inline void *gw_element_at(const gw_tensor *tensor, size_t index)
 {
-    return tensor->buffer->bytes + index * gw_dtype_size(tensor->layout.dtype);
+    return tensor ? (char *)gw_elements(tensor) + index * gw_dtype_size(tensor->layout.dtype)
+                  : NULL;
 }
 
 static inline const gw_cpu_loops *gw_loops_of(const gw_tensor *tensor)
@@ -21,5 +31,20 @@ static inline const gw_cpu_loops *gw_loops_of(const gw_tensor *tensor)
     return gw_cpu_loops_for(tensor->layout.dtype);
 }
 
-/* Fails the scope unless each of `indices` is from 0 to size - 1. `what` is for the message. */
-bool gw_cpu_check_indices(gw_scope *scope, const gw_tensor *indices, size_t size, const char *what);
+/* Around that dimension of the first operand. */
+static inline gw_cpu_job gw_cpu_job_along(const gw_operands *in, gw_tensor *out, int64_t dim)
+{
+    return (gw_cpu_job){in, out, gw_loops_of(in->tensor[0]),
+                        gw_view_around(gw_operand(in, 0), dim)};
+}
+
+/* Sets `count` elements of a wide type. */
+static inline void gw_cpu_fill(gw_dtype dtype, size_t count, void *out, double number)
+{
+    gw_cpu_loops_for(dtype)->load(count, out, (gw_strand){&number, 0, GW_F64});
+}
+
+/* Fails the scope unless each of `indices` is from 0 to size - 1, or is `excused`, if that is not
+ * NULL. `what` is for the message. */
+bool gw_cpu_check_indices(gw_scope *scope, const gw_tensor *indices, size_t size,
+                          const int64_t *excused, const char *what);

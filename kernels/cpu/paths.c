@@ -1,5 +1,7 @@
 #include "kernels/cpu/loops.h"
 
+#include "kernels/dtype.h"
+
 #include <stdatomic.h>
 
 static _Atomic(const gw_cpu_path *) chosen;
@@ -35,5 +37,7 @@ const gw_cpu_loops *gw_cpu_loops_for(gw_dtype dtype)
         path = paths[count - 1];
         gw_cpu_use_path(path);
     }
-    return dtype == GW_F32 ? path->f32 : path->f64;
+    if (dtype == GW_F64)
+        return path->f64;
+    return gw_dtype_is_float(dtype) ? path->f32 : path->i64;
 }

@@ -71,6 +71,8 @@ static gw_value *read_tensor(gw_decoder *decoder, gw_fields *fields)
     gw_layout layout = read_layout(fields);
     const msgpack_object *data = gw_read_object(fields);
     uint64_t edge = gw_read_uint(fields, INT64_MAX);
+    if (layout.device == GW_DEVICE_META)
+        fields->bad |= data->type != MSGPACK_OBJECT_BIN || data->via.bin.size;
     gw_buffer *elements = fields->bad ? NULL : read_elements(decoder, data);
     gw_tensor *tensor = elements ? gw_tensor_over(scope, &layout, elements) : NULL;
     if (tensor && edge && scope->context)

@@ -41,10 +41,29 @@ static bool has_room(gw_encoder *encoder, size_t elements, size_t body_bytes)
     return gw_ok(scope);
 }
 
+static void encode_elements(gw_encoder *encoder, const gw_tensor *tensor)
+{
+    const gw_tensor *own = tensor->root == tensor ? tensor : gw_snapshot(encoder->scope, tensor);
+    if (!own)
+        return;
+    if (own->buffer->size <= LARGEST_INLINE_TENSOR) {
+        gw_write_bytes(&encoder->writer, own->buffer->bytes, own->buffer->size);
+        return;
+    }
+    gw_write_uint(&encoder->writer, encoder->parts.count);
+    encoder->tensor_bytes += own->buffer->size;
+    if (!GW_PUSH(encoder->parts, gw_object_retain(own->buffer)))
+        gw_scope_no_memory(encoder->scope);
+}
+
 static void encode_tensor(gw_encoder *encoder, gw_tensor *tensor)
 {
     gw_scope *scope = encoder->scope;
     gw_writer *writer = &encoder->writer;
+    const gw_history *history = &tensor->history;
+    if (history->tangent || (tensor->root->history.tangent && !history->is_detached))
+        gw_fail(scope, GW_ERR_INVALID, "%s has a tangent, which cannot be sent: detach it",
+                GW_SHOW(&tensor->layout));
     size_t begun = gw_write_extension_begin(writer, GW_EXTENSION_TENSOR);
     gw_write_array(writer, 5);
     gw_write_uint(writer, tensor->layout.dtype);
@@ -52,14 +71,10 @@ static void encode_tensor(gw_encoder *encoder, gw_tensor *tensor)
     gw_write_array(writer, tensor->layout.rank);
     for (size_t i = 0; i < tensor->layout.rank; i++)
         gw_write_uint(writer, (uint64_t)tensor->layout.dims[i]);
-    if (tensor->buffer->size <= LARGEST_INLINE_TENSOR) {
-        gw_write_bytes(writer, tensor->buffer->bytes, tensor->buffer->size);
-    } else {
-        gw_write_uint(writer, encoder->parts.count);
-        encoder->tensor_bytes += tensor->buffer->size;
-        if (!GW_PUSH(encoder->parts, gw_object_retain(tensor->buffer)))
-            gw_scope_no_memory(scope);
-    }
+    if (gw_has_elements(tensor))
+        encode_elements(encoder, tensor);
+    else
+        gw_write_bytes(writer, "", 0);
     gw_write_uint(writer,
                   scope->context ? encoder->codec->tensor_leaving(scope, tensor, encoder->to) : 0);
     gw_write_extension_end(writer, begun);
@@ -110,7 +125,6 @@ static void encode_sparse(gw_encoder *encoder, const gw_sequence *parts)
 
 void gw_encode(gw_encoder *encoder, gw_value *value)
 {
-
     gw_kind kind = gw_kind_of(value);
     if (!has_room(encoder, kind == GW_TENSOR || kind == GW_REFERENCE ? OVERHEAD_ELEMENTS : 1, 0))
         return;

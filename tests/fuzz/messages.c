@@ -4,6 +4,8 @@
 #include "rref/reference.h"
 #include "tests/fuzz/target.h"
 
+#include <gradwire/factories.h>
+
 /* A real reference needs a node, with its threads. This has the same fields and nothing behind. */
 typedef struct stand_in {
     gw_extension extension;
@@ -63,7 +65,7 @@ static gw_value *check_tensor(gw_scope *scope, gw_value *value, void *unused)
     size_t size = gw_dtype_size(tensor->layout.dtype);
     for (size_t i = 0; i < tensor->layout.rank; i++)
         size *= (size_t)tensor->layout.dims[i];
-    require(size == tensor->buffer->size);
+    require(tensor->buffer->size == (gw_has_elements(tensor) ? size : 0));
     return value;
 }
 

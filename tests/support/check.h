@@ -27,6 +27,17 @@
     }                                                                                              \
     static void name##_body(gw_scope *scope)
 
+/* The same in a scope that records. */
+#define RECORDING_TEST(name)                                                                       \
+    static void name##_recorded(gw_scope *scope);                                                  \
+    TEST(name)                                                                                     \
+    {                                                                                              \
+        gw_scope *step = begin_recording(scope);                                                   \
+        name##_recorded(step);                                                                     \
+        assert_ok(gw_scope_end(step));                                                             \
+    }                                                                                              \
+    static void name##_recorded(gw_scope *scope)
+
 #define assert_ok(status) check_status(status, GW_OK, "", __FILE__, __LINE__)
 
 /* The status is as expected, and gw_last_error has these words. */
@@ -57,6 +68,13 @@
 #define FLOATS(scope, shape, ...) gw_tensor_from(scope, GW_F32, shape, (float[]){__VA_ARGS__})
 #define DOUBLES(scope, shape, ...) gw_tensor_from(scope, GW_F64, shape, (double[]){__VA_ARGS__})
 #define INTEGERS(scope, shape, ...) gw_tensor_from(scope, GW_I64, shape, (int64_t[]){__VA_ARGS__})
+
+/* Of f64. */
+#define VECTOR(scope, ...)                                                                         \
+    DOUBLES(scope, GW_SHAPE(GW_COUNT_OF(((double[]){__VA_ARGS__}))), __VA_ARGS__)
+#define LEAF(scope, ...) gw_require_grad(scope, VECTOR(scope, __VA_ARGS__))
+#define assert_gradient(scope, of, ...)                                                            \
+    assert_same(scope, gw_gradient(scope, of), VECTOR(scope, __VA_ARGS__))
 
 /* From -1 to 1. */
 gw_value *noise(gw_scope *scope, uint64_t seed, gw_dtype dtype, gw_shape shape);

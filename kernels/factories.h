@@ -1,0 +1,16 @@
+/* Tensors whose elements are a function of their index. */
+#pragma once
+
+#include "kernels/tensor.h"
+
+#include <gradwire/factories.h>
+
+/* The elements are not initialised. `name` is for the errors. */
+gw_tensor *gw_factory_create(gw_scope *scope, const char *name, gw_dtype dtype, gw_shape shape);
+
+/* Fills a new tensor, which may be NULL or meta, and returns it. */
+typedef double gw_element_maker(const void *recipe, size_t index);
+gw_value *gw_generate(gw_tensor *tensor, gw_element_maker *make, const void *recipe);
+
+/* Takes one draw, of 63 bits. */
+int64_t gw_generator_draw(gw_scope *scope, gw_generator *generator);
