@@ -4,8 +4,8 @@
 #include "kernels/ops.h"
 #include "kernels/update.h"
 
-/* Fills `out`, which is new and not empty. Types and shapes have been checked; the values of
- * indices have not, because only the device can read them. */
+/* Fills `out`, which is new, and not empty unless the op has ALWAYS. Types and shapes have been
+ * checked; the values of indices have not, because only the device can read them. */
 typedef void gw_kernel(gw_scope *scope, const gw_operands *in, gw_tensor *out);
 
 typedef struct gw_backend {

@@ -1,15 +1,18 @@
 /* The op table. A row is of one of four kinds:
  *
- *   MAP(name, signature, types, formula)   Element by element, with broadcasting. The formula is of
- *       the operands a, b and c, and every backend makes its kernel from it. `types` is ANY (they
- * are promoted), REAL (the same, and integers give f32) or TEST (it gives booleans). VIEW(name,
- * signature)                  gw_view_NAME makes the result, over the same elements. KERNEL(name,
- * signature, rule, needs)   gw_shape_rule_RULE gives the result's shape, and each backend has a
- * kernel under that name. COMPOSED(name, signature, needs)       gw_compose_NAME makes it of other
- * ops, on any backend.
+ * MAP(name, signature, types, formula)
+ *   Element by element, with broadcasting. The formula is of the operands a, b and c, and every
+ *   backend makes its kernel from it. `types` is ANY (they are promoted), REAL (the same, and
+ *   integers give f32) or TEST (it gives booleans).
+ * VIEW(name, signature)
+ *   gw_view_NAME makes the result, over the same elements.
+ * KERNEL(name, signature, rule, needs)
+ *   gw_shape_rule_RULE gives the result's shape, and each backend has a kernel of that name.
+ * COMPOSED(name, signature, needs)
+ *   gw_compose_NAME makes it of other ops, on any backend.
  *
- * `needs` says what is done to the tensors first: WIDE makes them f32, f64 or i64, and PACKED makes
- * them contiguous.
+ * Of the `needs`, WIDE makes the tensors f32, f64 or i64 first, and PACKED makes them contiguous.
+ * ALWAYS runs the kernel even for an empty result, so that it checks its indices.
  *
  * The letters of a signature:
  *   t  a tensor of any type                            i  an integer
@@ -76,7 +79,7 @@
     COMPOSED(cat, "it*", AS_GIVEN)                                                                 \
     COMPOSED(stack, "it*", AS_GIVEN)                                                               \
     KERNEL(gather, "tix", gather, PACKED)                                                          \
-    KERNEL(index_select, "tix", index_select, AS_GIVEN)                                            \
+    KERNEL(index_select, "tix", index_select, ALWAYS)                                              \
                                                                                                    \
     KERNEL(matmul, "ff", matmul, WIDE)                                                             \
     KERNEL(linear, "ffF", linear, WIDE)                                                            \
@@ -122,7 +125,7 @@
     KERNEL(attention_weights, "fffTRB", attention_weights, WIDE)                                   \
     KERNEL(attention_backward, "fffTRBf", attention_backward, WIDE)                                \
     KERNEL(bag_numbers, "xX", bag_numbers, PACKED)                                                 \
-    KERNEL(bag_sums, "fxxiFi", bag_sums, PACKED)
+    KERNEL(bag_sums, "fxxiFi", bag_sums, PACKED | ALWAYS)
 
 /* clang-format on */
 

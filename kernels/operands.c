@@ -44,12 +44,18 @@ static bool read_number(const gw_value *value, gw_operands *in, size_t at, gw_dt
     return true;
 }
 
+/* Not from a tensor, as gw_as_int allows: a derivative has only the tensors that it asks for. */
+static int64_t read_integer(gw_scope *scope, const gw_value *value)
+{
+    return gw_if_tensor(value) ? gw_value_expect(scope, value, GW_INT) : gw_as_int(scope, value);
+}
+
 static void read_list(gw_scope *scope, const gw_value *value, gw_layout *list)
 {
     gw_args sizes = gw_value_expect(scope, value, GW_LIST) ? gw_items(scope, value) : GW_NO_ARGS;
     int64_t dims[GW_MAX_RANK];
     for (size_t i = 0; i < sizes.count && i < GW_MAX_RANK; i++)
-        dims[i] = gw_as_int(scope, sizes.items[i]);
+        dims[i] = read_integer(scope, sizes.items[i]);
     gw_layout_make(scope, GW_U8, (gw_shape){sizes.count, dims}, list);
 }
 
@@ -117,7 +123,7 @@ bool gw_operands_read(gw_scope *scope, const char *signature, gw_args args, gw_o
             continue;
         in->value[i] = value;
         if (letter == 'i') {
-            in->integer[i] = gw_as_int(scope, value);
+            in->integer[i] = read_integer(scope, value);
         } else if (letter == 'b') {
             in->integer[i] = gw_as_bool(scope, value);
         } else if (letter == 's') {

@@ -2,7 +2,7 @@
 
 #include "kernels/backend.h"
 
-enum { AS_GIVEN = 0, WIDE = 1, PACKED = 2 };
+enum { AS_GIVEN = 0, WIDE = 1, PACKED = 2, ALWAYS = 4 };
 
 #define MAP_ROW(op, letters, rule, formula) {#op, letters, .types = (rule)},
 #define VIEW_ROW(op, letters) {#op, letters, .view = gw_view_##op},
@@ -111,7 +111,8 @@ static gw_tensor *run_kernel(gw_scope *scope, gw_op op, gw_operands *in)
     if (ops[op].needs & WIDE && layout.device != GW_DEVICE_META)
         layout.dtype = gw_dtype_widened(dtype);
     gw_tensor *out = gw_tensor_create(scope, &layout);
-    if (needs_computing(out) && prepare(scope, ops[op].needs, in))
+    bool runs = ops[op].needs & ALWAYS ? out && gw_has_elements(out) : needs_computing(out);
+    if (runs && prepare(scope, ops[op].needs, in))
         gw_backend_for(layout.device)->kernels[op](scope, in, out);
     return layout.dtype == dtype ? out : gw_converted(scope, out, dtype);
 }

@@ -37,8 +37,7 @@ typedef struct gw_attention_options {
 
 /* softmax(scale * queries * keys' + mask) * values, without storing the scores. It takes
  * [..., queries, width], [..., keys, width] and [..., keys, out], with equal leading sizes, and
- * gives
- * [..., queries, out]. A query that may look nowhere gives zeros. */
+ * gives [..., queries, out]. A query that may look nowhere gives zeros. */
 GW_API gw_value *gw_attention(gw_scope *scope, gw_value *queries, gw_value *keys, gw_value *values,
                               const gw_attention_options *options);
 

@@ -115,7 +115,7 @@ void gw_cpu_index_select(gw_scope *scope, const gw_operands *in, gw_tensor *out)
 {
     picking pick;
     const gw_tensor *whole = with_whole_runs(scope, in->tensor[0], in->integer[1]);
-    if (whole && begin(scope, in, whole, out, &pick))
+    if (whole && begin(scope, in, whole, out, &pick) && out->count)
         gw_cpu_share_out(out->count / pick.around.inner, 40 + pick.around.inner, select_range,
                          &pick);
 }

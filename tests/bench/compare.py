@@ -5,6 +5,7 @@ It exits with 1 if a target is missed. docs/performance.md has the method.
 """
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -28,9 +29,13 @@ TARGETS = {
     "split-step": [("PyTorch", 4), ("PyTorch", 4)],
 }
 
+# Layers, heads, width, length and batch.
+TRANSFORMERS = ["2 4 64 32 8", "2 4 128 64 16", "4 4 256 128 8", "2 4 128 512 2"]
 
-def output_of(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+
+def output_of(*command, **settings):
+    environment = os.environ | settings
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=environment)
     if done.returncode:
         sys.exit(f"{done.stderr}{command[0]} failed with status {done.returncode}")
     return done.stdout
@@ -88,10 +93,49 @@ def report(times):
     return missed + ["the demo"] * (ours >= theirs)
 
 
+def compare_calls(options):
+    times = measure(options)
+    if options.chart:
+        speed_ups = {
+            name: [times["PyTorch", link, name] / times["gradwire", link, name] for link in LINKS]
+            for name in TARGETS
+        }
+        options.chart.write_text(draw(speed_ups, ["same host", "ZeroMQ over TCP"]))
+    return report(times)
+
+
+def loss_and_step(*command):
+    return [float(n) for n in output_of(*command, GRADWIRE_THREADS="1").split()[1:4:2]]
+
+
+def compare_models(options):
+    missed = []
+    print("| Layers | Heads | Width | Length | Batch | gradwire, ms | PyTorch, ms | Speed-up |")
+    print("| --: | --: | --: | --: | --: | --: | --: | --: |")
+    for sizes in map(str.split, TRANSFORMERS):
+        rounds = []
+        for _ in range(options.rounds):
+            loss, ours = loss_and_step(options.build / "tests/transformer_step", *sizes)
+            expected, theirs = loss_and_step(options.python, HERE / "torch_transformer.py", *sizes)
+            if abs(loss - expected) > 1e-3:
+                sys.exit(f"The two do different work: their losses are {loss} and {expected}.")
+            rounds.append((ours / 1000, theirs / 1000))
+        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+        print(
+            "|", " | ".join([*sizes, rounded(ours), rounded(theirs)]), f"| {theirs / ours:.2f}× |"
+        )
+        missed += [f"the transformer {' '.join(sizes)}"] * (ours > theirs)
+    return missed
+
+
+GROUPS = {"calls": compare_calls, "models": compare_models}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
     parser.add_argument("--python", default=sys.executable, help="one that has PyTorch")
+    parser.add_argument("--only", choices=GROUPS)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     options = parser.parse_args()
@@ -99,14 +143,9 @@ def main():
         parser.error("--rounds must be at least 1")
     if not (options.build / "tests/floors").exists():
         parser.error(f"{options.build} has no tests/floors: run scripts/test first")
-    times = measure(options)
-    missed = report(times)
-    if options.chart:
-        speed_ups = {
-            name: [times["PyTorch", link, name] / times["gradwire", link, name] for link in LINKS]
-            for name in TARGETS
-        }
-        options.chart.write_text(draw(speed_ups, ["same host", "ZeroMQ over TCP"]))
+    missed = []
+    for group in [options.only] if options.only else GROUPS:
+        missed += GROUPS[group](options)
     print(f"Missed: {', '.join(missed)}." if missed else "All targets met.")
     return 1 if missed else 0
 

@@ -92,6 +92,7 @@ TEST(wrong_indices_name_the_op_and_the_index)
             gw_cross_entropy(trial, x, high));
     REFUSED("index_select: index 3 at position 1 is not from 0 to 1",
             gw_index_select(trial, x, 0, high));
+    REFUSED("index 0 at position 0", gw_embedding(trial, ZEROS(0, 0), high, NULL));
     REFUSED("index 0 at position 0", gw_index_select(trial, ZEROS(0), 0, high));
     REFUSED("gather: index -1 at position 0", gw_gather(trial, x, 1, low));
     REFUSED("embedding: index -1", gw_embedding(trial, x, low, NULL));

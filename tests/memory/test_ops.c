@@ -78,10 +78,12 @@ static void sweep(double (*work)(gw_scope *))
         gw_status status = gw_scope_end(scope);
         bool has_struck = shortage_end(&plan);
         expected = nth ? expected : result;
-        assert_error(status, has_struck ? GW_ERR_NO_MEMORY : GW_OK,
-                     has_struck ? "out of memory" : "");
+        if (status == GW_OK) /* also after a failure: a dict that cannot grow only gets slower */
+            assert_true(result == expected);
+        else
+            assert_error(status, has_struck ? GW_ERR_NO_MEMORY : GW_OK, "out of memory");
         if (nth && !has_struck) {
-            assert_true(result == expected && nth > 300);
+            assert_true(nth > 300);
             return;
         }
     }

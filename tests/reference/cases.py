@@ -140,7 +140,11 @@ def reductions():
         for dim, keep in [(0, False), (1, True), (-1, False)]:
             yield op(name, real(2, 3, 4), dim, keep)
         yield op(name, real(0, 3), 1, False)
-    yield from (op("sum", real(0, 3)), op("sum", real(0, 3), 0, True), op("mean", real(0), **KINKED))
+    yield from (
+        op("sum", real(0, 3)),
+        op("sum", real(0, 3), 0, True),
+        op("mean", real(0), **KINKED),
+    )
     yield from (op("sum", flags(9), **FIXED), op("max", whole([3, 9], torch.uint8), **FIXED))
     yield op("sum", whole([[2**31 - 1] * 2] * 2, torch.int32), 0, False, **FIXED)
     for tied in [[[1, 3, 3], [3, 0, 3]], [[1, NAN, NAN], [2, 1, 0]]]:
@@ -149,7 +153,10 @@ def reductions():
         for name in ["sort", "argsort"]:
             yield from (op(name, exactly(tied), 1, down, **KINKED) for down in [False, True])
     for p in [1, 2, 3, 0.5, INF]:
-        yield from (op("norm", positive(2, 3), p), op("norm", real(2, 3), p, 0, p == 2, smooth=p < 9))
+        yield from (
+            op("norm", positive(2, 3), p),
+            op("norm", real(2, 3), p, 0, p == 2, smooth=p < 9),
+        )
         yield op("norm", exactly([[0, 0], [2, -2]]), p, 1, False, **KINKED)
     yield from (op("norm", real(0, 2), 2), op("argmax", real(2, 3, 4), 1))
     yield op("argmax", real(0, 3), 1)
@@ -190,12 +197,18 @@ def layers():
     products += [((3,), (2, 3, 2)), ((2, 2, 3), (3,)), ((2, 0), (0, 3)), ((0, 2, 3), (3, 2))]
     yield from (op("matmul", real(*a), real(*b)) for a, b in products + [((2, 2, 0), (2, 0, 1))])
     yield from (op("linear", real(*x), real(2, 3), real(2)) for x in [(2, 2, 3), (3,), (0, 3)])
-    yield from (op("linear", real(4, 3), real(2, 3), None), op("linear", real(2, 0), real(3, 0), real(3)))
+    yield from (
+        op("linear", real(4, 3), real(2, 3), None),
+        op("linear", real(2, 0), real(3, 0), real(3)),
+    )
     for name in ["softmax", "log_softmax"]:
         yield from (op(name, real(2, 19), -1), op(name, real(3, 2, 2), 0), op(name, real(2, 0), 1))
         yield op(name, exactly([[1e30, 0, -1e30], [-INF, 7, 7]], torch.float32), 1, **FIXED)
     yield op("layer_norm", real(2, 19), real(19), real(19), 1e-5)
-    yield from (op("layer_norm", real(2, 2, 3), None, None, 0.5), op("layer_norm", real(0, 3), real(3), real(3), 1))
+    yield from (
+        op("layer_norm", real(2, 2, 3), None, None, 0.5),
+        op("layer_norm", real(0, 3), real(3), real(3), 1),
+    )
     yield from (op("dropout", real(*shape), p) for p in [0, 1] for shape in [(2, 3), (0,)])
     blind = exactly([[1, 0, 1, 1], [0, 0, 0, 0], [0, 1, 1, 0]], torch.bool)
     for mask, scale, causal in [
@@ -208,14 +221,22 @@ def layers():
     ]:
         yield op("attention", real(2, 3, 2), real(2, 4, 2), real(2, 4, 3), mask, scale, causal)
     for queries, keys in [(70, 3), (35, 35), (0, 2), (2, 0)]:
-        yield op("attention", real(queries, 1), real(keys, 1), real(keys, 1), None, None, queries < 70)
+        yield op(
+            "attention", real(queries, 1), real(keys, 1), real(keys, 1), None, None, queries < 70
+        )
     for reduction in [0, 1, 2]:
         yield op("cross_entropy", real(3, 5), whole([4, -100, 0]), reduction, -100)
         for name in ["binary_cross_entropy_with_logits", "squared_error"]:
             yield op(name, real(2, 3), real(2, 3, low=0, high=1), reduction)
-    yield from (op("cross_entropy", real(2, 3), whole([2, 0])), op("cross_entropy", real(2, 3), whole([1, 0]), 0, 1))
+    yield from (
+        op("cross_entropy", real(2, 3), whole([2, 0])),
+        op("cross_entropy", real(2, 3), whole([1, 0]), 0, 1),
+    )
     yield op("cross_entropy", real(0, 3), no_indices(0), 1, -100)
-    yield from (op(name, real(0), real(0), 1) for name in ["binary_cross_entropy_with_logits", "squared_error"])
+    yield from (
+        op(name, real(0), real(0), 1)
+        for name in ["binary_cross_entropy_with_logits", "squared_error"]
+    )
     yield op("binary_cross_entropy_with_logits", exactly([-200, 200, 0]), exactly([1, 1, 0.5]), 2)
 
 

@@ -112,7 +112,7 @@ TEST(attaching_keeps_the_weights_and_any_mismatch_changes_nothing)
     assert_fails(GW_ERR_NOT_FOUND, "'absent': it does not exist",
                  gw_parameter(trial, "absent", NULL));
     assert_fails(invalid, "control character", create(trial, "a\nb", first, NULL));
-    assert_fails(invalid, "finite floating point",
+    assert_fails(invalid, "finite f32 or f64",
                  create(trial, "bad", FLOATS(trial, GW_SHAPE(1), INFINITY), NULL));
     assert_fails(invalid, "without an optimizer",
                  gw_push(trial, create(trial, "frozen", first, NULL), first));
