@@ -101,8 +101,13 @@ target_compile_definitions(gradwire_demos PRIVATE main=gw_example_fashion_mnist)
 add_executable(fit_line examples/fit_line/fit_line.c)
 target_link_libraries(fit_line PRIVATE gradwire::gradwire)
 
-add_executable(transformer examples/transformer/train.c examples/transformer/model.c)
-target_link_libraries(transformer PRIVATE gradwire::gradwire m)
+add_library(transformer_model OBJECT examples/transformer/alone.c examples/transformer/model.c
+                                     examples/transformer/stages.c)
+target_include_directories(transformer_model PRIVATE include)
+add_executable(transformer examples/transformer/train.c examples/transformer/recipe.c)
+target_link_libraries(transformer PRIVATE transformer_model gradwire::gradwire m)
+add_executable(pipeline examples/transformer/pipeline.c examples/transformer/recipe.c)
+target_link_libraries(pipeline PRIVATE transformer_model gradwire::gradwire m)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(gradwire_command ${cli_sources} $<TARGET_OBJECTS:gradwire_demos>)

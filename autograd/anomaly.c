@@ -48,15 +48,34 @@ static void describe_caller(const void *caller, char *text, size_t size)
                  (uintptr_t)caller - map->l_addr - 1);
 }
 
-void gw_locate_op(gw_error *error, const char *prefix, const char *name, gw_place place,
-                  const gw_modes *modes)
+static void locate(gw_error *error, const char *prefix, const char *name, gw_place place,
+                   const char *label, const char *calls)
 {
-    if (!place.number || error->status == GW_OK) {
-        gw_error_locate(error, "%s%s", prefix, name);
+    if (error->status == GW_OK)
         return;
+    char number[48] = "";
+    char caller[256] = "";
+    char details[sizeof error->text];
+    if (place.number) {
+        snprintf(number, sizeof number, ", op %" PRId64 " of the forward pass", place.number);
+        describe_caller(place.caller, caller, sizeof caller);
     }
-    char caller[256];
-    describe_caller(place.caller, caller, sizeof caller);
-    gw_error_locate(error, "%s%s (op %" PRId64 " of the forward pass%s%s%s)", prefix, name,
-                    place.number, *modes->label ? ", in " : "", modes->label, caller);
+    snprintf(details, sizeof details, "%s%s%s%s%s%s", number, *label ? ", in " : "", label,
+             *calls ? ", reached by " : "", calls, caller);
+    if (*details)
+        gw_error_locate(error, "%s%s (%s)", prefix, name, details + strlen(", "));
+    else
+        gw_error_locate(error, "%s%s", prefix, name);
+}
+
+void gw_locate_op(gw_error *error, const char *name, gw_place place, const gw_modes *modes)
+{
+    locate(error, "", name, place, modes ? modes->label : "", "");
+}
+
+void gw_locate_step_back(gw_error *error, const gw_entry *entry)
+{
+    const gw_modes *modes = entry->modes;
+    locate(error, "backward through ", entry->name, entry->place, modes ? modes->label : "",
+           modes ? modes->calls : "");
 }

@@ -16,6 +16,7 @@ bool gw_has_nan(gw_scope *scope, gw_value *value);
 /* Fails the scope if an op's result has one. */
 void gw_check_for_nan(gw_scope *scope, gw_value *result, gw_args args);
 
-/* Puts the op's name before an error, with its place if that has a number. */
-void gw_locate_op(gw_error *error, const char *prefix, const char *name, gw_place place,
-                  const gw_modes *modes);
+/* Puts the op's name before an error, with its label, and its place if that has a number. */
+void gw_locate_op(gw_error *error, const char *name, gw_place place, const gw_modes *modes);
+/* The same with the calls that led to it, since a backward pass comes another way. */
+void gw_locate_step_back(gw_error *error, const gw_entry *entry);

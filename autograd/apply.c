@@ -2,6 +2,7 @@
 
 #include "autograd/anomaly.h"
 #include "autograd/forward.h"
+#include "autograd/ops.h"
 #include "autograd/recording.h"
 #include "autograd/saved.h"
 
@@ -79,10 +80,22 @@ static void mark_view(const gw_scope *scope, const gw_application *at)
                                 ((const gw_tensor *)at->args.items[0])->history.is_detached;
 }
 
+static gw_reference *first_reference(gw_args args)
+{
+    for (size_t i = 0; args.items && i < args.count; i++) {
+        if (args.items[i] && args.items[i]->kind == GW_REFERENCE)
+            return (gw_reference *)args.items[i];
+    }
+    return NULL;
+}
+
 gw_value *gw_apply_op(gw_scope *scope, gw_op op, gw_args args, const void *caller)
 {
     if (!gw_ok(scope))
         return NULL;
+    gw_reference *reference = first_reference(args);
+    if (reference)
+        return gw_apply_to_reference(scope, reference, op, args);
     gw_application at = {.op = op};
     gw_place place = gw_take_place(scope, caller);
     if (gw_values_present(scope, args)) {
@@ -101,6 +114,6 @@ gw_value *gw_apply_op(gw_scope *scope, gw_op op, gw_args args, const void *calle
     }
     if (gw_ok(scope))
         return at.result;
-    gw_locate_op(&scope->error, "", gw_op_name(op), place, scope->modes);
+    gw_locate_op(&scope->error, gw_op_name(op), place, scope->modes);
     return NULL;
 }

@@ -6,7 +6,7 @@
 /* In a public function, the place in the program that called it. */
 #define GW_CALLER __builtin_return_address(0)
 
-/* `caller` may be NULL. */
+/* `caller` may be NULL. With a reference among the arguments, the op runs on its owner. */
 gw_value *gw_apply_op(gw_scope *scope, gw_op op, gw_args args, const void *caller);
 #define GW_APPLY(op, ...) gw_apply_op(scope, GW_OP_##op, GW_ARGS(__VA_ARGS__), GW_CALLER)
 

@@ -167,7 +167,7 @@ gw_value *gw_apply(gw_scope *scope, const gw_custom_op *op, gw_args args)
     int64_t began = gw_span_begin(scope->spans);
     gw_value *result = apply(&work, &given, args, place);
     gw_span_end(scope->spans, began, GW_SPAN_OP, given.name);
-    gw_locate_op(&work.error, "", given.name, place, scope->modes);
+    gw_locate_op(&work.error, given.name, place, scope->modes);
     return gw_scope_leave_child(&work, scope, result);
 }
 

@@ -51,6 +51,26 @@ void gw_gradient_add(gw_scope *scope, gw_value **total, gw_value *more)
     gw_scope_leave_child(&adding, scope, NULL);
 }
 
+static gw_value *scaled(gw_scope *scope, gw_value *gradient, gw_value *factor)
+{
+    if (gradient->kind != GW_SPARSE)
+        return GW_RUN(mul, gradient, factor);
+    return gw_sparse(scope, gw_sparse_height(scope, gradient), gw_sparse_indices(scope, gradient),
+                     GW_RUN(mul, gw_sparse_values(scope, gradient), factor));
+}
+
+void gw_gradient_scale(gw_scope *scope, gw_value **total, gw_value *factor)
+{
+    gw_tensor *dense = gw_if_tensor(*total);
+    gw_scope scaling;
+    gw_scope_init_child(&scaling, scope);
+    if (can_add_in_place(scope, dense, dense))
+        gw_op_run_in_place(&scaling, GW_OP_mul, dense, factor, "clipping");
+    else if (*total)
+        replace(&scaling, total, scaled(&scaling, *total, factor));
+    gw_scope_leave_child(&scaling, scope, NULL);
+}
+
 static gw_value *writable_total(gw_scope *scope, gw_value *total, const gw_layout *layout)
 {
     gw_tensor *own = total ? gw_tensor_create(scope, layout) : gw_tensor_zeros(scope, layout);

@@ -7,6 +7,9 @@
 /* `more` may be NULL or nil. It adds in place if nobody else holds the total. */
 void gw_gradient_add(gw_scope *scope, gw_value **total, gw_value *more);
 
+/* Of a dense or sparse total, which may be NULL. */
+void gw_gradient_scale(gw_scope *scope, gw_value **total, gw_value *factor);
+
 /* Adds the gradient of a view to its place in the total. */
 void gw_gradient_add_part(gw_scope *scope, gw_value **total, const gw_application *view,
                           gw_value *gradient);

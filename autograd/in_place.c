@@ -40,7 +40,7 @@ static void rewrite(gw_scope *scope, gw_op op, const char *name, gw_tensor *x, g
                 "%s is detached, or a view from under .no_grad, and cannot take on a gradient: "
                 "clone it",
                 GW_SHOW(&x->layout));
-    else if (root->history.is_leaf && scope->context)
+    else if (root->history.leaf && scope->context)
         gw_fail(scope, GW_ERR_INVALID,
                 "%s is a leaf or a view of one, and can only change under .no_grad",
                 GW_SHOW(&x->layout));
@@ -74,7 +74,7 @@ static void change(gw_scope *scope, gw_op op, const char *name, gw_tensor *x, gw
     if (gw_op_run_in_place(scope, op, x, b, name) && place.number)
         gw_check_for_nan(scope, &x->value, GW_ARGS(b));
     gw_span_end(scope->spans, began, GW_SPAN_OP, name);
-    gw_locate_op(&scope->error, "", name, place, scope->modes);
+    gw_locate_op(&scope->error, name, place, scope->modes);
 }
 
 static gw_value *in_place(gw_scope *scope, gw_op op, const char *name, gw_value *x, gw_value *b,

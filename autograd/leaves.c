@@ -1,6 +1,7 @@
 #include "autograd/leaves.h"
 
 #include "autograd/gradients.h"
+#include "kernels/sparse.h"
 
 #include <gradwire/autograd.h>
 
@@ -15,9 +16,10 @@ static gw_tensor *copy_of_floats(gw_scope *scope, gw_value *value)
 
 gw_value *gw_require_grad(gw_scope *scope, gw_value *tensor)
 {
+    static _Atomic uint64_t last_number;
     gw_tensor *leaf = copy_of_floats(scope, tensor);
     if (leaf)
-        leaf->history.is_leaf = true;
+        leaf->history.leaf = ++last_number;
     return (gw_value *)leaf;
 }
 
@@ -33,44 +35,58 @@ gw_value *gw_as_named_leaf(gw_scope *scope, gw_value *tensor, const char *name)
     return gw_ok(scope) ? (gw_value *)leaf : NULL;
 }
 
-static gw_value *gradient_of(gw_scope *scope, gw_context *context, gw_entry *leaf, bool take)
+/* With a gradient that is about to be added, a leaf that has no entry gets one. */
+static gw_entry *entry_of(gw_scope *scope, gw_value *leaf, const gw_value *coming)
 {
-    if (!leaf)
-        return gw_nil(scope);
-    if (!gw_context_lock_backward(scope, context))
+    gw_context *context = gw_context_of(scope);
+    const char *name = gw_kind_of(leaf) == GW_STRING ? gw_as_string(scope, leaf) : NULL;
+    gw_tensor *tensor = name ? NULL : gw_as_tensor(scope, leaf);
+    gw_layout layout;
+    if (!gw_ok(scope) || (coming && !gw_layout_of(scope, coming, &layout)))
         return NULL;
-    gw_value *gradient = leaf->gradient ? gw_gradient_copy(scope, leaf->gradient) : gw_nil(scope);
-    if (take) {
-        gw_release(leaf->gradient);
-        leaf->gradient = NULL;
+    gw_tape *tape = &context->tape;
+    pthread_mutex_lock(&context->lock);
+    gw_entry *entry = tensor   ? gw_tape_find(tape, tensor)
+                      : coming ? gw_tape_named_leaf(scope, tape, &layout, name)
+                               : gw_dict_get(&tape->named_leaves, gw_text_key(name));
+    pthread_mutex_unlock(&context->lock);
+    if (tensor && (entry ? entry->kind != GW_ENTRY_LEAF : !tensor->history.leaf))
+        gw_fail(scope, GW_ERR_INVALID,
+                "only a leaf keeps its gradient, and this %s is none: see gw_require_grad",
+                GW_SHOW(&tensor->layout));
+    return gw_ok(scope) ? entry : NULL;
+}
+
+gw_value *gw_leaf_gradient(gw_scope *scope, gw_value *leaf, bool take)
+{
+    gw_entry *entry = entry_of(scope, leaf, NULL);
+    if (!entry)
+        return gw_nil(scope);
+    if (!gw_context_lock_backward(scope, scope->context))
+        return NULL;
+    gw_value *gradient = entry->gradient ? gw_gradient_copy(scope, entry->gradient) : gw_nil(scope);
+    if (take && gradient) {
+        gw_release(entry->gradient);
+        entry->gradient = NULL;
     }
-    gw_context_unlock_backward(context);
+    gw_context_unlock_backward(scope->context);
     return gradient;
 }
 
-gw_value *gw_leaf_gradient(gw_scope *scope, gw_value *leaf)
+void gw_add_named_gradient(gw_scope *scope, gw_value *name, gw_value *gradient)
 {
-    gw_context *context = gw_context_of(scope);
-    const gw_tensor *tensor = gw_as_tensor(scope, leaf);
-    if (!context || !tensor)
-        return NULL;
-    pthread_mutex_lock(&context->lock);
-    gw_entry *entry = gw_tape_find(&context->tape, tensor);
-    pthread_mutex_unlock(&context->lock);
-    if (entry ? entry->kind != GW_ENTRY_LEAF : !tensor->history.is_leaf)
-        return gw_fail(scope, GW_ERR_INVALID,
-                       "only a leaf keeps its gradient, and this %s is none: see gw_require_grad",
-                       GW_SHOW(&tensor->layout));
-    return gradient_of(scope, context, entry, false);
+    gw_entry *entry = entry_of(scope, name, gradient);
+    if (!entry || !gw_context_lock_backward(scope, scope->context))
+        return;
+    gw_gradient_add(scope, &entry->gradient, gradient);
+    gw_context_unlock_backward(scope->context);
 }
 
-gw_value *gw_named_gradient(gw_scope *scope, const char *name, bool take)
+void gw_scale_leaf_gradient(gw_scope *scope, gw_value *leaf, gw_value *factor)
 {
-    gw_context *context = gw_context_of(scope);
-    if (!context)
-        return NULL;
-    pthread_mutex_lock(&context->lock);
-    gw_entry *entry = gw_dict_get(&context->tape.named_leaves, gw_text_key(name));
-    pthread_mutex_unlock(&context->lock);
-    return gradient_of(scope, context, entry, take);
+    gw_entry *entry = entry_of(scope, leaf, NULL);
+    if (!entry || !gw_context_lock_backward(scope, scope->context))
+        return;
+    gw_gradient_scale(scope, &entry->gradient, factor);
+    gw_context_unlock_backward(scope->context);
 }

@@ -7,6 +7,9 @@
 /* A tensor with the same elements that is the leaf of that name, if the scope records. */
 gw_value *gw_as_named_leaf(gw_scope *scope, gw_value *tensor, const char *name);
 
-/* This node's gradient for a leaf, or nil. With `take`, the context no longer has it. */
-gw_value *gw_leaf_gradient(gw_scope *scope, gw_value *leaf);
-gw_value *gw_named_gradient(gw_scope *scope, const char *name, bool take);
+/* In the rest, `leaf` is a tensor, or the name of a named leaf. */
+
+/* This node's gradient, or nil. With `take`, the context no longer has it. */
+gw_value *gw_leaf_gradient(gw_scope *scope, gw_value *leaf, bool take);
+void gw_scale_leaf_gradient(gw_scope *scope, gw_value *leaf, gw_value *factor);
+void gw_add_named_gradient(gw_scope *scope, gw_value *name, gw_value *gradient);

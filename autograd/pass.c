@@ -18,6 +18,7 @@ struct gw_pass {
     gw_dict awaited; /* edges that this node sent and has no answer for, to their entries */
     gw_dict owed;    /* edges that it received and answers in their turn */
     bool retains_graph;
+    atomic_bool is_abandoned;
     task *ready;
     size_t unfinished, task_count;
     /* One of each for each entry of the tape, until the pass has finished here. */
@@ -148,7 +149,7 @@ static void take_turn(gw_pass *pass, gw_entry *entry, gw_outbox *out)
 {
     gw_scope *scope = out->scope;
     gw_value **gradient = &pass->gradients[entry->index];
-    if (*gradient)
+    if (*gradient && gw_ok(scope))
         gw_run_tensor_hooks(scope, entry, gradient);
     if (!gw_ok(scope))
         return;
@@ -156,8 +157,8 @@ static void take_turn(gw_pass *pass, gw_entry *entry, gw_outbox *out)
         answer(out, entry->peer, entry->edge, *gradient);
     } else if (*gradient && entry->kind == GW_ENTRY_LEAF) {
         gw_gradient_add(scope, &entry->gradient, *gradient);
-        if (entry->subject->kind == GW_STRING)
-            gw_row_add(&out->named, gw_keep_in(scope, entry->subject));
+        if (entry->leaf_name)
+            gw_row_add(&out->named, gw_keep_in(scope, entry->leaf_name));
     } else if (*gradient) {
         gw_step_back(scope, entry, *gradient, pass->retains_graph, pass->gradients);
     }
@@ -181,13 +182,20 @@ static void drop_tasks(gw_pass *pass)
 
 void gw_pass_run(gw_pass *pass, gw_outbox *out)
 {
-    while (pass->ready && gw_ok(out->scope)) {
+    while (pass->ready && gw_ok(out->scope) && !pass->is_abandoned) {
+        if (out->is_unwanted && out->is_unwanted(out->scope))
+            gw_fail(out->scope, GW_ERR_CANCELLED, "the pass was given up");
         task *current = pass->ready;
         pass->ready = current->next_ready;
         take_turn(pass, current->entry, out);
     }
     if (!pass->unfinished)
         drop_tasks(pass);
+}
+
+void gw_pass_abandon(gw_pass *pass)
+{
+    pass->is_abandoned = true;
 }
 
 bool gw_pass_is_finished(const gw_pass *pass)

@@ -24,6 +24,7 @@ typedef struct gw_outbox {
     gw_scope *scope;
     GW_ARRAY(gw_letter) letters; /* at most one for each peer */
     gw_row named;                /* the names of the named leaves that got a gradient */
+    bool (*is_unwanted)(const gw_scope *scope); /* asked before each step; may be NULL */
 } gw_outbox;
 
 typedef struct gw_pass gw_pass;
@@ -41,6 +42,10 @@ void gw_pass_hear(gw_pass *pass, uint32_t from, gw_args awaited, gw_args answers
 
 /* Goes back through every entry whose gradient is complete. */
 void gw_pass_run(gw_pass *pass, gw_outbox *out);
+
+/* After a failure, which is on its way to the start of the pass: nothing more is computed here.
+ * Unlike the rest, it is safe while another thread uses the pass. */
+void gw_pass_abandon(gw_pass *pass);
 
 /* Whether every edge has had its answer, and every entry its turn. */
 bool gw_pass_is_finished(const gw_pass *pass);

@@ -19,7 +19,7 @@ static inline bool gw_has_gradient(const gw_scope *scope, const gw_tensor *tenso
 {
     const gw_context *context = scope->context;
     return context && tensor &&
-           (tensor->history.is_leaf || tensor->history.tape == context->tape.serial);
+           (tensor->history.leaf || tensor->history.tape == context->tape.serial);
 }
 
 /* An entry for an op on these arguments, or NULL if none of them has a gradient. Always pass it on

@@ -3,16 +3,9 @@
 #include "base/options.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 /* Nothing writes to a scope that has failed, so all threads can share this one. */
 static gw_scope out_of_memory = {.error = {.status = GW_ERR_NO_MEMORY, .text = "out of memory"}};
-
-static void start_tally(gw_scope *scope, gw_tally **tally)
-{
-    if (!*tally && !(*tally = gw_object_create(sizeof **tally, NULL)))
-        gw_scope_no_memory(scope);
-}
 
 static void set_modes(gw_scope *scope, const gw_scope_options *given)
 {
@@ -20,13 +13,11 @@ static void set_modes(gw_scope *scope, const gw_scope_options *given)
     if (!modes)
         return;
     if (given->meta)
-        start_tally(scope, &modes->meta_bytes);
+        gw_start_tally(scope, &modes->meta_bytes);
     if (given->detect_anomalies)
-        start_tally(scope, &modes->checked_ops);
-    size_t length = strlen(modes->label);
+        gw_start_tally(scope, &modes->checked_ops);
     if (given->label)
-        snprintf(modes->label + length, sizeof modes->label - length, "%s%s", length ? "/" : "",
-                 given->label);
+        gw_modes_add_label(modes, given->label);
 }
 
 static gw_scope *apply(gw_scope *scope, const gw_scope_options *options)
@@ -41,6 +32,8 @@ static gw_scope *apply(gw_scope *scope, const gw_scope_options *options)
     }
     if (given.record_gradients && given.no_grad)
         gw_fail(scope, GW_ERR_INVALID, "a scope cannot have both .record_gradients and .no_grad");
+    if (given.no_grad && scope->modes && scope->modes->phase == GW_DESCRIBING)
+        gw_fail(scope, GW_ERR_INVALID, ".no_grad cannot be described: use gw_detach");
     if (given.record_gradients)
         gw_context_resume(scope);
     if (given.record_gradients && !scope->context && gw_ok(scope))

@@ -81,7 +81,7 @@ void gw_step_back(gw_scope *scope, gw_entry *entry, gw_value *gradient, bool ret
         if (!retains_graph)
             gw_free_saved(entry);
         gw_span_end(scope->spans, began, GW_SPAN_BACKWARD, entry->name);
-        gw_locate_op(&step.error, "backward through ", entry->name, entry->place, entry->modes);
+        gw_locate_step_back(&step.error, entry);
     }
     gw_scope_leave_child(&step, scope, NULL);
 }

@@ -42,7 +42,7 @@ void gw_entry_destroy(gw_entry *entry)
     GW_CLEAR(entry->hooks);
     gw_object_release(entry->custom);
     gw_object_release(entry->modes);
-    gw_release(entry->subject);
+    gw_release(entry->leaf_name);
     gw_release(entry->gradient);
     gw_free(entry);
 }
@@ -67,48 +67,56 @@ bool gw_tape_add(gw_scope *scope, gw_tape *tape, gw_entry *entry, gw_tensor *ten
 
 /* An entry with no inputs. */
 static gw_entry *add_source(gw_scope *scope, gw_tape *tape, gw_entry_kind kind,
-                            const gw_tensor *tensor)
+                            const gw_layout *layout)
 {
     gw_entry *entry = gw_entry_create(scope, kind, 0, 0);
     if (!entry || !gw_tape_add(scope, tape, entry, NULL)) {
         gw_free(entry);
         return NULL;
     }
-    entry->layout = tensor->layout;
+    entry->layout = *layout;
     return entry;
 }
 
 static gw_entry *add_leaf(gw_scope *scope, gw_tape *tape, gw_dict *index, gw_key key,
-                          const gw_tensor *tensor, gw_value *subject)
+                          const gw_layout *layout, gw_value *name)
 {
-    gw_entry *leaf = add_source(scope, tape, GW_ENTRY_LEAF, tensor);
+    gw_entry *leaf = add_source(scope, tape, GW_ENTRY_LEAF, layout);
     if (!leaf || !gw_dict_put(index, key, leaf))
         return gw_scope_no_memory(scope);
-    leaf->subject = gw_keep(subject);
+    leaf->leaf_name = gw_keep(name);
     return leaf;
 }
 
 gw_entry *gw_tape_find(const gw_tape *tape, const gw_tensor *tensor)
 {
-    uintptr_t address = (uintptr_t)tensor;
-    if (tensor->history.is_leaf)
-        return gw_dict_get(&tape->leaves, GW_KEY_OF(address));
+    if (tensor->history.leaf)
+        return gw_dict_get(&tape->leaves, GW_KEY_OF(tensor->history.leaf));
     return tensor->history.tape == tape->serial ? tape->entries.items[tensor->history.entry] : NULL;
 }
 
 gw_entry *gw_tape_track(gw_scope *scope, gw_tape *tape, gw_tensor *tensor)
 {
     gw_entry *entry = gw_tape_find(tape, tensor);
-    uintptr_t address = (uintptr_t)tensor;
-    if (entry || !tensor->history.is_leaf)
+    if (entry || !tensor->history.leaf)
         return entry;
-    return add_leaf(scope, tape, &tape->leaves, GW_KEY_OF(address), tensor, &tensor->value);
+    return add_leaf(scope, tape, &tape->leaves, GW_KEY_OF(tensor->history.leaf), &tensor->layout,
+                    NULL);
+}
+
+gw_entry *gw_tape_named_leaf(gw_scope *scope, gw_tape *tape, const gw_layout *layout,
+                             const char *name)
+{
+    gw_key key = gw_text_key(name);
+    gw_entry *leaf = gw_dict_get(&tape->named_leaves, key);
+    return leaf ? leaf
+                : add_leaf(scope, tape, &tape->named_leaves, key, layout, gw_string(scope, name));
 }
 
 void gw_tape_record_received(gw_scope *scope, gw_tape *tape, gw_tensor *tensor, uint32_t from,
                              uint64_t edge)
 {
-    gw_entry *entry = add_source(scope, tape, GW_ENTRY_RECEIVED, tensor);
+    gw_entry *entry = add_source(scope, tape, GW_ENTRY_RECEIVED, &tensor->layout);
     if (!entry)
         return;
     entry->peer = from;
@@ -118,10 +126,7 @@ void gw_tape_record_received(gw_scope *scope, gw_tape *tape, gw_tensor *tensor, 
 
 void gw_tape_record_named(gw_scope *scope, gw_tape *tape, gw_tensor *tensor, const char *name)
 {
-    gw_key key = gw_text_key(name);
-    gw_entry *leaf = gw_dict_get(&tape->named_leaves, key);
-    if (!leaf)
-        leaf = add_leaf(scope, tape, &tape->named_leaves, key, tensor, gw_string(scope, name));
+    const gw_entry *leaf = gw_tape_named_leaf(scope, tape, &tensor->layout, name);
     if (leaf)
         set_history(tape, tensor, leaf);
 }

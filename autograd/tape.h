@@ -58,8 +58,8 @@ typedef struct gw_entry {
     uint32_t peer;
     uint64_t edge; /* the sender's number for it */
 
-    gw_value *subject;  /* held: a leaf's tensor, or for a named leaf its name */
-    gw_value *gradient; /* held; the sum over the passes so far */
+    gw_value *leaf_name; /* held; of a named leaf */
+    gw_value *gradient;  /* held; the sum over the passes so far */
 } gw_entry;
 
 /* A tensor that went to another node, which owes a gradient for it in each pass. */
@@ -73,7 +73,7 @@ typedef struct gw_tape {
     uint64_t serial; /* unique in the process, so a tensor's history never fits another tape */
     GW_ARRAY(gw_entry *) entries;
     GW_ARRAY(gw_sent) sent;
-    gw_dict leaves;       /* by the tensor's address */
+    gw_dict leaves;       /* by number */
     gw_dict named_leaves; /* by name */
 } gw_tape;
 
@@ -89,6 +89,10 @@ void gw_entry_destroy(gw_entry *entry);
 gw_entry *gw_tape_find(const gw_tape *tape, const gw_tensor *tensor);
 /* The same, but enters a leaf when it is first seen. */
 gw_entry *gw_tape_track(gw_scope *scope, gw_tape *tape, gw_tensor *tensor);
+
+/* Enters it if it is new. */
+gw_entry *gw_tape_named_leaf(gw_scope *scope, gw_tape *tape, const gw_layout *layout,
+                             const char *name);
 
 /* These three take a tensor that nobody else has seen yet, and give it its history. */
 

@@ -1,8 +1,9 @@
 #include "base/modes.h"
 
 #include "base/scope.h"
+#include "base/text.h"
 
-#include <string.h>
+#include <stdio.h>
 
 int64_t gw_tally_add(gw_tally *tally, int64_t amount)
 {
@@ -34,8 +35,45 @@ gw_modes *gw_scope_own_modes(gw_scope *scope)
         own->pack = shared->pack;
         own->unpack = shared->unpack;
         own->pack_data = shared->pack_data;
+        own->phase = shared->phase;
+        memcpy(own->calls, shared->calls, sizeof own->calls);
         memcpy(own->label, shared->label, sizeof own->label);
     }
     gw_object_release(shared);
     return scope->modes = own;
+}
+
+void gw_modes_add_label(gw_modes *modes, const char *label)
+{
+    size_t length = strlen(modes->label);
+    snprintf(modes->label + length, sizeof modes->label - length, "%s%s", length ? "/" : "", label);
+    gw_text_make_printable(modes->label);
+}
+
+void gw_modes_add_call(gw_modes *modes, const char *before, const char *label, const char *function,
+                       const char *node)
+{
+    const char *pieces[] = {before, *label ? " in " : "", label, " > '", function, "' on ", node};
+    char all[4 * sizeof modes->calls];
+    size_t length = 0;
+    for (size_t i = 0; i < GW_COUNT_OF(pieces); i++) {
+        size_t more = strnlen(pieces[i], sizeof all - length - 1);
+        memcpy(all + length, pieces[i], more);
+        length += more;
+    }
+    all[length] = '\0';
+    if (length < sizeof modes->calls) {
+        memcpy(modes->calls, all, length + 1);
+        return;
+    }
+    enum { HEAD = 64, TAIL = sizeof modes->calls - HEAD - sizeof "..." }; /* the middle gives way */
+    snprintf(modes->calls, sizeof modes->calls, "%.*s...%.*s", HEAD, all, TAIL,
+             all + length - TAIL);
+    gw_text_make_printable(modes->calls);
+}
+
+void gw_start_tally(gw_scope *scope, gw_tally **tally)
+{
+    if (!*tally && !(*tally = gw_object_create(sizeof **tally, NULL)))
+        gw_scope_no_memory(scope);
 }

@@ -5,10 +5,12 @@ void gw_batch_add(gw_batch *batch, uint32_t to, gw_args args)
     size_t at = 0;
     while (at < batch->calls.count && batch->calls.items[at].to != to)
         at++;
-    if (at == batch->calls.count &&
-        !GW_PUSH(batch->calls, (gw_batch_call){.to = to, .args = {.scope = batch->scope}})) {
-        gw_scope_no_memory(batch->scope);
-        return;
+    if (at == batch->calls.count) {
+        if (!GW_PUSH(batch->calls, (gw_batch_call){.to = to, .args = {.scope = batch->scope}})) {
+            gw_scope_no_memory(batch->scope);
+            return;
+        }
+        gw_row_extend(&batch->calls.items[at].args, batch->first);
     }
     gw_row_extend(&batch->calls.items[at].args, args);
 }
@@ -37,7 +39,9 @@ void gw_batch_finish(gw_batch *batch)
         gw_scope wait;
         gw_scope_init_child(&wait, batch->scope);
         wait.error.status = GW_OK;
-        gw_wait(&wait, batch->calls.items[i].future);
+        gw_value *result = gw_wait(&wait, batch->calls.items[i].future);
+        if (result && batch->results)
+            gw_row_add(batch->results, gw_keep_in(batch->scope, result));
         gw_scope_leave_child(&wait, batch->scope, NULL);
         if (!gw_ok(&wait) && is_in_doubt(&wait.error))
             batch->scope->error.outcome = GW_OUTCOME_UNKNOWN;

@@ -11,6 +11,8 @@ typedef struct gw_batch_call {
 
 typedef struct gw_batch {
     gw_scope *scope;
+    gw_args first;   /* what every call's arguments start with */
+    gw_row *results; /* if set, it gets them, in the order in which the nodes first came up */
     GW_ARRAY(gw_batch_call) calls;
 } gw_batch;
 

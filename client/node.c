@@ -3,6 +3,8 @@
 #include "autograd/context.h"
 #include "autograd/holders.h"
 #include "autograd/ops.h"
+#include "client/clip.h"
+#include "client/gradients.h"
 #include "client/parameter.h"
 #include "client/step.h"
 #include "proto/store/membership.h"
@@ -17,7 +19,8 @@ gw_node *gw_node_create(const gw_node_options *options)
         if (gw_membership_attach(node, &error) && gw_references_attach(node, &error) &&
             gw_contexts_attach(node, &error) && gw_ops_attach(node, &error) &&
             gw_holders_attach(node, &error) && gw_backward_attach(node, &error) &&
-            gw_step_attach(node, &error))
+            gw_gradients_attach(node, &error) && gw_step_attach(node, &error) &&
+            gw_clip_attach(node, &error))
             return node;
         gw_node_destroy(node, &error);
     }

@@ -1,19 +1,23 @@
-/* The worker's side of an optimizer: its settings, and which parameters it steps. */
+/* The worker's side of an optimizer: its groups' settings, and which weights it steps. */
 #pragma once
 
-#include "base/dict.h"
 #include "base/value.h"
 
 #include <gradwire/optimizer.h>
 
-struct gw_optimizer {
-    gw_object object;
-    gw_optimizer_options settings;
-    pthread_mutex_t lock;
-    gw_dict parameters; /* held, by name */
-};
+/* Weights, as two rows of the same length. For a parameter they are its handle and its name. For a
+ * leaf they are the object that updates it, and the reference to it. */
+typedef struct gw_trainees {
+    gw_args targets, leaves;
+} gw_trainees;
 
-void gw_optimizer_add(gw_scope *scope, gw_optimizer *optimizer, const char *name, gw_value *handle);
+/* Those of the optimizer and its groups, held by the scope. None at all is an error. */
+gw_trainees gw_optimizer_trainees(gw_scope *scope, gw_optimizer *optimizer);
 
-/* Its parameters as they are now, held by the scope. */
-gw_args gw_optimizer_parameters(gw_scope *scope, gw_optimizer *optimizer);
+/* Its settings, as the servers take them, for weights that are to join it. Fails the scope if those
+ * are in another of its groups. */
+gw_value *gw_optimizer_terms(gw_scope *scope, gw_optimizer *optimizer, gw_value *weights);
+
+/* Once their owner has the settings. */
+void gw_optimizer_enrol(gw_scope *scope, gw_optimizer *optimizer, gw_value *weights,
+                        gw_value *target);

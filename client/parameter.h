@@ -13,8 +13,11 @@ typedef struct gw_parameter_handle {
 extern const gw_reference_type gw_parameter_type;
 
 bool gw_is_parameter(const gw_value *value);
-/* NULL, with an error in the scope, unless it is a parameter. */
-gw_parameter_handle *gw_as_parameter(gw_scope *scope, gw_value *value);
+gw_value *gw_parameter_handle_for(gw_scope *scope, const char *name, uint32_t server);
 
-/* Takes parameters and gradients in turn. Sends one message to each server, and waits for all. */
-void gw_push_all(gw_scope *scope, gw_args parameters_and_gradients);
+/* A parameter's name. Any other value is returned as it is. */
+gw_value *gw_target_on_wire(gw_scope *scope, gw_value *target);
+
+/* Takes parameters or adopted leaves, and gradients, in turn. Sends one message to each owner, and
+ * waits for all. */
+void gw_push_all(gw_scope *scope, gw_args targets_and_gradients);

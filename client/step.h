@@ -1,4 +1,4 @@
-/* Gets gradients from the nodes that hold them: to their parameters' servers, or to the program. */
+/* Has each node that holds gradients push them to their weights' owners. */
 #pragma once
 
 #include "proto/rpc/node.h"

@@ -12,8 +12,9 @@ typedef struct gw_backend {
     /* Every MAP of the table, for any strides and types. `out` may be the first operand. */
     void (*map)(gw_op op, const gw_operands *in, gw_tensor *out);
     gw_kernel *kernels[GW_OP_COUNT]; /* for each KERNEL */
-    /* These two take contiguous f32 or f64. */
+    /* These three take contiguous f32 or f64. */
     bool (*all_finite)(const gw_tensor *tensor);
+    double (*sum_of_squares)(const gw_tensor *tensor);
     void (*update)(gw_dtype dtype, const gw_update *update);
 } gw_backend;
 

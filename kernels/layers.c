@@ -22,7 +22,7 @@ gw_value *gw_compose_log_softmax(gw_scope *scope, const gw_operands *in)
     return softmax(scope, in, true);
 }
 
-gw_value *gw_flatten(gw_scope *scope, gw_value *x)
+gw_value *gw_as_vector(gw_scope *scope, gw_value *x)
 {
     return GW_RUN(reshape, x, GW_SHAPE_ARG(-1));
 }
@@ -59,7 +59,8 @@ gw_value *gw_compose_embedding(gw_scope *scope, const gw_operands *in)
     dims[indices->rank] = gw_operand(in, 0)->dims[1];
     gw_value *shape = gw_shape_to_list(scope, (gw_shape){indices->rank + 1, dims});
     return GW_RUN(
-        reshape, GW_RUN(index_select, in->value[0], GW_INT_ARG(0), gw_flatten(scope, in->value[1])),
+        reshape,
+        GW_RUN(index_select, in->value[0], GW_INT_ARG(0), gw_as_vector(scope, in->value[1])),
         shape);
 }
 
@@ -67,8 +68,8 @@ gw_value *gw_bag_sizes(gw_scope *scope, gw_value *indices, gw_value *bags, int64
                        gw_value *padding)
 {
     gw_value *counted = GW_RUN(cast, GW_RUN(ne, indices, padding), GW_INT_ARG(GW_I64));
-    gw_value *sizes = GW_RUN(index_add, gw_flatten(scope, counted), GW_INT_ARG(0),
-                             gw_flatten(scope, bags), GW_SHAPE_ARG(bag_count));
+    gw_value *sizes = GW_RUN(index_add, gw_as_vector(scope, counted), GW_INT_ARG(0),
+                             gw_as_vector(scope, bags), GW_SHAPE_ARG(bag_count));
     return GW_RUN(unsqueeze, GW_RUN(at_least, sizes, GW_INT_ARG(1)), GW_INT_ARG(1));
 }
 

@@ -8,7 +8,7 @@
 enum { GW_USUAL_IGNORED_LABEL = -100 };
 
 /* As a vector, and as a matrix with the same last dimension. */
-gw_value *gw_flatten(gw_scope *scope, gw_value *x);
+gw_value *gw_as_vector(gw_scope *scope, gw_value *x);
 gw_value *gw_as_rows(gw_scope *scope, gw_value *x);
 
 /* For an argument that may be nil. */

@@ -59,6 +59,8 @@
     VIEW(permute, "ts")                                                                            \
     VIEW(view, "ts")                                                                               \
     VIEW(reshape, "ts")                                                                            \
+    VIEW(flatten, "tii")                                                                           \
+    VIEW(unflatten, "tis")                                                                         \
     VIEW(expand, "ts")                                                                             \
     VIEW(squeeze, "ti")                                                                            \
     VIEW(unsqueeze, "ti")                                                                          \

@@ -21,10 +21,10 @@ gw_value *gw_compose_make_positions(gw_scope *scope, const gw_operands *in)
 gw_value *gw_compose_strip_pad(gw_scope *scope, const gw_operands *in)
 {
     gw_value *zero = GW_INT_ARG(0);
-    gw_value *is_pad = gw_flatten(scope, find_pads(scope, in));
+    gw_value *is_pad = gw_as_vector(scope, find_pads(scope, in));
     int64_t kept = (int64_t)in->tensor[0]->count - gw_as_int(scope, GW_RUN(sum, is_pad));
     gw_value *places = GW_RUN(slice, GW_RUN(argsort, is_pad, zero), zero, zero, GW_INT_ARG(kept));
-    return GW_RUN(index_select, gw_flatten(scope, in->value[0]), zero, places);
+    return GW_RUN(index_select, gw_as_vector(scope, in->value[0]), zero, places);
 }
 
 gw_value *gw_compose_convert_padding_direction(gw_scope *scope, const gw_operands *in)

@@ -13,8 +13,8 @@ typedef struct gw_tensor gw_tensor;
 /* What autograd knows of a tensor. The kernels never look at it. */
 typedef struct gw_history {
     uint64_t tape; /* 0 for a tensor that no op recorded */
+    uint64_t leaf; /* 0, or the number that all versions of one leaf share */
     uint32_t entry;
-    bool is_leaf;
     bool is_detached;   /* a view that takes no part in its root's history */
     uint64_t rewrites;  /* of its root's history, by changes in place, when this one was made */
     gw_tensor *tangent; /* held */

@@ -155,6 +155,57 @@ gw_tensor *gw_view_reshape(gw_scope *scope, const gw_operands *in)
     return reshape(scope, in, true);
 }
 
+/* Reshapes x to have `middle` in place of its dimensions from `first` up to `end`. */
+static gw_tensor *splice(gw_scope *scope, const gw_operands *in, size_t first, size_t end,
+                         gw_shape middle)
+{
+    const gw_layout *x = gw_operand(in, 0);
+    int64_t dims[2 * GW_MAX_RANK];
+    size_t rank = 0;
+    for (size_t i = 0; i < first; i++)
+        dims[rank++] = x->dims[i];
+    for (size_t i = 0; i < middle.rank; i++)
+        dims[rank++] = middle.dims[i];
+    for (size_t i = end; i < x->rank; i++)
+        dims[rank++] = x->dims[i];
+    gw_operands whole = *in;
+    return gw_layout_make(scope, GW_U8, (gw_shape){rank, dims}, &whole.lists[0])
+               ? reshape(scope, &whole, true)
+               : NULL;
+}
+
+gw_tensor *gw_view_flatten(gw_scope *scope, const gw_operands *in)
+{
+    const gw_layout *x = gw_operand(in, 0);
+    size_t first;
+    size_t last;
+    if (!gw_layout_axis(scope, x, in->integer[1], &first) ||
+        !gw_layout_axis(scope, x, in->integer[2], &last))
+        return NULL;
+    if (first > last) {
+        gw_fail(scope, GW_ERR_INVALID, "dimension %" PRId64 " of %s comes after %" PRId64,
+                in->integer[1], GW_SHOW(x), in->integer[2]);
+        return NULL;
+    }
+    int64_t size = 1;
+    for (size_t i = first; i <= last; i++)
+        size *= x->dims[i];
+    return splice(scope, in, first, last + 1, GW_SHAPE(size));
+}
+
+gw_tensor *gw_view_unflatten(gw_scope *scope, const gw_operands *in)
+{
+    const gw_layout *x = gw_operand(in, 0);
+    size_t axis;
+    if (!gw_layout_axis(scope, x, in->integer[1], &axis))
+        return NULL;
+    /* As if that dimension stood alone, since the others may be empty. */
+    gw_operands alone = *in;
+    alone.tensor[0] = gw_tensor_outline(scope, &(gw_layout){x->dtype, .rank = 1, {x->dims[axis]}});
+    const gw_tensor *parts = alone.tensor[0] ? reshape(scope, &alone, false) : NULL;
+    return parts ? splice(scope, in, axis, axis + 1, gw_layout_shape(&parts->layout)) : NULL;
+}
+
 gw_tensor *gw_view_expand(gw_scope *scope, const gw_operands *in)
 {
     const gw_tensor *x = in->tensor[0];

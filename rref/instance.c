@@ -4,8 +4,6 @@
 #include "proto/rpc/request.h"
 #include "rref/remote.h"
 
-#include <gradwire/object.h>
-
 #define METHOD "gw.method"
 
 enum { LONGEST_CHAIN = 16 }; /* of references to references, which may be a cycle */
@@ -92,6 +90,15 @@ gw_value *gw_share_object(gw_scope *scope, const gw_method *methods, void *state
     gw_value *reference = gw_share(scope, &object->extension.value);
     gw_object_release(object);
     return reference;
+}
+
+void *gw_instance_state(gw_scope *scope, gw_value *reference, const gw_method *methods)
+{
+    gw_reference *checked = gw_as_reference(scope, reference);
+    const gw_value *found = checked ? gw_peek(scope, checked) : NULL;
+    if (gw_is_instance(found) && ((const instance *)found)->methods == methods)
+        return ((const instance *)found)->end->state;
+    return gw_fail(scope, GW_ERR_INVALID, "the reference is to no object of the right kind here");
 }
 
 static gw_value *run_method(gw_scope *scope, const instance *object, const char *name, gw_args args)

@@ -2,7 +2,6 @@
 
 #include "rref/instance.h"
 #include "rref/ledger.h"
-#include "rref/slot.h"
 
 typedef struct references {
     pthread_mutex_t lock;
@@ -164,9 +163,16 @@ static gw_future *fetch_handle(gw_scope *scope, gw_reference *reference)
                          GW_WITH_CONTEXT);
 }
 
+/* It starts with a node's id, whose last bytes are zeros, and so is no parameter's name. */
+static gw_key identify_handle(const gw_reference *reference)
+{
+    return GW_KEY_OF(((const handle *)reference)->id);
+}
+
 static const gw_reference_type handle_type = {
     .wire = {GW_EXTENSION_REFERENCE, write_handle, sending_handle, read_handle},
     .fetch = fetch_handle,
+    .identify = identify_handle,
 };
 
 static gw_value *serve_fetch(gw_scope *scope, gw_args args, void *unused)
@@ -212,11 +218,23 @@ gw_value *gw_remote(gw_scope *scope, const char *to, const char *function, gw_ar
     return gw_remote_on(scope, gw_node_find(scope, to), function, args);
 }
 
+static gw_slot *slot_of(const gw_reference *reference)
+{
+    return reference->extension.type == &handle_type.wire ? ((const handle *)reference)->slot
+                                                          : NULL;
+}
+
 gw_value *gw_peek(gw_scope *scope, gw_reference *reference)
 {
-    gw_slot *slot =
-        reference->extension.type == &handle_type.wire ? ((handle *)reference)->slot : NULL;
+    gw_slot *slot = slot_of(reference);
     return slot ? gw_slot_peek(scope, slot) : NULL;
+}
+
+void gw_change_value(gw_scope *scope, gw_value *reference, gw_value_change *change, void *data)
+{
+    gw_slot *slot = slot_of((const gw_reference *)reference);
+    if (!slot || !gw_slot_change(scope, slot, change, data))
+        gw_fail(scope, GW_ERR_CLOSED, "this node no longer has the value");
 }
 
 gw_value *gw_share(gw_scope *scope, gw_value *value)

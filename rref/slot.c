@@ -63,6 +63,16 @@ void gw_slot_empty(gw_slot *slot)
     gw_release(value);
 }
 
+bool gw_slot_change(gw_scope *scope, gw_slot *slot, gw_value_change *change, void *data)
+{
+    pthread_mutex_lock(&slot->lock);
+    bool has_value = slot->value != NULL;
+    if (has_value)
+        change(scope, &slot->value, data);
+    pthread_mutex_unlock(&slot->lock);
+    return has_value;
+}
+
 gw_value *gw_slot_serve(gw_scope *scope, gw_slot *slot)
 {
     pthread_mutex_lock(&slot->lock);

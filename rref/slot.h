@@ -17,5 +17,10 @@ void gw_slot_empty(gw_slot *slot);
 /* The value, held by the scope, or NULL if there is none or none yet. */
 gw_value *gw_slot_peek(gw_scope *scope, gw_slot *slot);
 
+/* It may release the value, and leave a hold on another in its place. */
+typedef void gw_value_change(gw_scope *scope, gw_value **value, void *data);
+/* False if there is no value. */
+bool gw_slot_change(gw_scope *scope, gw_slot *slot, gw_value_change *change, void *data);
+
 /* The body of a function that replies with the value, now or when it comes, and holds no thread. */
 gw_value *gw_slot_serve(gw_scope *scope, gw_slot *slot);

@@ -2,7 +2,7 @@ require_module(cmocka libcmocka-dev cmocka)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 list(FILTER support_sources EXCLUDE REGEX "/peer\\.c$")
-add_library(test_support STATIC ${support_sources})
+add_library(test_support STATIC ${support_sources} $<TARGET_OBJECTS:transformer_model>)
 target_link_libraries(test_support PUBLIC gradwire_static PkgConfig::cmocka)
 target_compile_definitions(test_support PUBLIC BUILD_DIR="${PROJECT_BINARY_DIR}"
                                                SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -12,7 +12,8 @@ add_executable(peer support/peer.c)
 target_link_libraries(peer PRIVATE test_support)
 
 string(JOIN "|" on_both_links
-       "^proto/(budget|calls|futures|joining|leases|members|shutdown)" "^rref/" "^autograd/(distributed|across)" "^server/"
+       "^proto/(budget|calls|futures|joining|leases|members|shutdown)" "^rref/" 
+       "^autograd/(distributed|across|scenarios|references)" "^server/" "^client/"
        "^memory/sweep" "^load/(deaths|endurance|floods|huge_tensor|idling|interleaving|many_nodes)")
 
 # Each FOLDER/test_NAME.c is the test FOLDER/NAME, labelled with its folder.
@@ -43,8 +44,8 @@ endforeach()
 
 add_executable(floors bench/floors.c)
 target_link_libraries(floors PRIVATE gradwire_static)
-add_executable(transformer_step bench/transformer.c ../examples/transformer/model.c)
-target_link_libraries(transformer_step PRIVATE gradwire_static)
+add_executable(transformer_step bench/transformer.c)
+target_link_libraries(transformer_step PRIVATE transformer_model gradwire_static)
 
 add_subdirectory(fuzz)
 add_subdirectory(memory)

@@ -78,7 +78,7 @@ static gw_value *without_padding(gw_scope *scope, const gw_application *at, size
 {
     if (!ARG(padding) || gw_as_int(scope, ARG(padding)) == -1)
         return rows;
-    gw_value *counts = GW_RUN(ne, gw_flatten(scope, ARG(1)), ARG(padding));
+    gw_value *counts = GW_RUN(ne, gw_as_vector(scope, ARG(1)), ARG(padding));
     return GW_RUN(where, GW_RUN(unsqueeze, counts, GW_INT_ARG(1)), rows, GW_INT_ARG(0));
 }
 
@@ -86,8 +86,10 @@ static gw_value *without_padding(gw_scope *scope, const gw_application *at, size
 static gw_value *table_gradient(gw_scope *scope, const gw_application *at, size_t padding,
                                 gw_value *rows)
 {
-    gw_value *indices = GW_RUN(cast, gw_flatten(scope, ARG(1)), GW_INT_ARG(GW_I64));
+    gw_value *indices = GW_RUN(cast, gw_as_vector(scope, ARG(1)), GW_INT_ARG(GW_I64));
     rows = without_padding(scope, at, padding, rows);
+    if (indices && !gw_has_elements((gw_tensor *)ARG(0))) /* then nothing has checked them */
+        indices = (gw_value *)gw_tensor_outline(scope, LAYOUT(indices));
     if (ARG(padding + 1) && gw_as_bool(scope, ARG(padding + 1)))
         return gw_sparse(scope, LAYOUT(ARG(0))->dims[0], indices, GW_RUN(clone, rows));
     return GW_RUN(index_add, rows, GW_INT_ARG(0), indices, GW_SHAPE_LIKE(ARG(0)));
@@ -127,18 +129,18 @@ GW_RULE(of_embedding_bag)
     enum { TABLE, INDICES, OFFSETS, WEIGHTS, POOLING, PADDING };
     gw_value *zero = GW_INT_ARG(0);
     gw_value *one = GW_INT_ARG(1);
-    gw_value *bags = gw_flatten(scope, GW_RUN(bag_numbers, ARG(INDICES), ARG(OFFSETS)));
+    gw_value *bags = gw_as_vector(scope, GW_RUN(bag_numbers, ARG(INDICES), ARG(OFFSETS)));
     if (gw_as_int(scope, ARG(POOLING)) == GW_MEAN)
         change = GW_RUN(div, change,
                         gw_bag_sizes(scope, ARG(INDICES), bags, LAYOUT(at->result)->dims[0],
                                      gw_or_int(scope, ARG(PADDING), -1)));
     gw_value *rows = GW_RUN(index_select, change, zero, bags);
     if (which == TABLE && ARG(WEIGHTS))
-        rows = GW_RUN(mul, rows, GW_RUN(unsqueeze, gw_flatten(scope, ARG(WEIGHTS)), one));
+        rows = GW_RUN(mul, rows, GW_RUN(unsqueeze, gw_as_vector(scope, ARG(WEIGHTS)), one));
     if (which == TABLE)
         return table_gradient(scope, at, PADDING, rows);
-    rows =
-        GW_RUN(mul, rows, GW_RUN(index_select, ARG(TABLE), zero, gw_flatten(scope, ARG(INDICES))));
+    rows = GW_RUN(mul, rows,
+                  GW_RUN(index_select, ARG(TABLE), zero, gw_as_vector(scope, ARG(INDICES))));
     return GW_RUN(reshape, GW_RUN(sum, without_padding(scope, at, PADDING, rows), one),
                   GW_SHAPE_LIKE(ARG(WEIGHTS)));
 }

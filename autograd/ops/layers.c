@@ -121,7 +121,7 @@ GW_DERIVATIVE(layer_norm, of_layer_norm, through_layer_norm, "01,0,");
 
 gw_value *gw_dropout(gw_scope *scope, gw_generator *generator, gw_value *x, double probability)
 {
-    if (probability == 0)
+    if (probability == 0 || (scope && scope->modes && scope->modes->phase == GW_EVALUATING))
         return GW_APPLY(clone, x);
     return GW_APPLY(dropout, x, gw_float(scope, probability),
                     GW_INT_ARG(gw_generator_draw(scope, generator)));

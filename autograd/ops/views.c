@@ -1,5 +1,6 @@
 /* The ops of views.h, with their derivatives. */
 #include "autograd/apply.h"
+#include "autograd/ops.h"
 
 #include <gradwire/factories.h>
 #include <gradwire/views.h>
@@ -86,6 +87,18 @@ gw_value *gw_reshape(gw_scope *scope, gw_value *x, gw_shape shape)
 }
 GW_LINEAR(reshape, reshaped_back, "");
 
+gw_value *gw_flatten(gw_scope *scope, gw_value *x, int first, int last)
+{
+    return GW_APPLY(flatten, x, GW_INT_ARG(first), GW_INT_ARG(last));
+}
+GW_LINEAR(flatten, reshaped_back, "");
+
+gw_value *gw_unflatten(gw_scope *scope, gw_value *x, int dim, gw_shape sizes)
+{
+    return GW_APPLY(unflatten, x, GW_INT_ARG(dim), list_for(scope, GW_OP_unflatten, sizes));
+}
+GW_LINEAR(unflatten, reshaped_back, "");
+
 gw_value *gw_expand(gw_scope *scope, gw_value *x, gw_shape shape)
 {
     return APPLY_TO_SHAPE(expand, shape);
@@ -120,7 +133,8 @@ gw_value *gw_split(gw_scope *scope, gw_value *x, int dim, int64_t size)
 {
     if (!gw_ok(scope))
         return NULL;
-    int64_t total = gw_size(scope, x, dim);
+    int64_t total =
+        gw_kind_of(x) == GW_REFERENCE ? gw_size_on_owner(scope, x, dim) : gw_size(scope, x, dim);
     if (size < 1)
         gw_fail(scope, GW_ERR_INVALID, "a piece cannot have %" PRId64 " entries", size);
     else if ((total - 1) / size >= MOST_PIECES)
@@ -156,8 +170,8 @@ GW_RULE(of_as_strided)
     int64_t count = (int64_t)((const gw_tensor *)ARG(0))->count;
     gw_value *places = gw_run_with(scope, at, 0, gw_arange(scope, GW_I64, 0, (double)count, 1));
     return reshaped_back(scope, at, which,
-                         GW_RUN(index_add, gw_flatten(scope, change), GW_INT_ARG(0),
-                                gw_flatten(scope, places), GW_SHAPE_ARG(count)));
+                         GW_RUN(index_add, gw_as_vector(scope, change), GW_INT_ARG(0),
+                                gw_as_vector(scope, places), GW_SHAPE_ARG(count)));
 }
 GW_LINEAR(as_strided, of_as_strided, "");
 

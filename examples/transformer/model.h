@@ -9,15 +9,22 @@ typedef struct sizes {
     int64_t layers, heads, width, length;
 } sizes;
 
-/* The first weights, as a list. */
-gw_value *first_weights(gw_scope *scope, sizes model, gw_generator *random);
+/* Some of the layers. The stage with the first has the embeddings too, and the one with the last
+ * has the head. */
+typedef struct stage {
+    sizes model;
+    int64_t first_layer, end_layer;
+} stage;
 
-/* Tokens [batch, length] give the logits of each next one, [batch, length, VOCABULARY]. */
-gw_value *predict(gw_scope *scope, sizes model, gw_args weights, gw_value *tokens);
+#define WHOLE(model) ((stage){model, 0, (model).layers})
 
-/* The mean loss on text [batch, length + 1]. */
-gw_value *loss_on(gw_scope *scope, sizes model, gw_args weights, gw_value *text);
+/* A map by their names. */
+gw_value *first_weights(gw_scope *scope, stage part, gw_generator *random);
 
-/* A list of parameters that this node keeps, and a list of their current weights. */
-gw_value *as_parameters(gw_scope *scope, gw_node *node, gw_value *weights, gw_optimizer *optimizer);
-gw_args fetch_all(gw_scope *scope, gw_value *parameters);
+/* Its `data` is a stage. The first takes tokens [batch, length], and the last gives the logits of
+ * each next one, [batch, length, VOCABULARY]. It never asks for a shape, so it can be described. */
+gw_model run_stage;
+
+/* For text [batch, length + 1]: the model's input, and the mean loss of its output. */
+gw_value *tokens_of(gw_scope *scope, gw_value *text);
+gw_value *loss_of(gw_scope *scope, gw_value *logits, gw_value *text);

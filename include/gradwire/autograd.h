@@ -14,9 +14,10 @@
 GW_API gw_value *gw_require_grad(gw_scope *scope, gw_value *tensor);
 
 /* Adds the gradient of a one-element `loss` to every leaf and parameter behind it, on whichever
- * node, and returns when all have finished. Results that the loss does not use need no care. Each
- * op lets go of what it saved as the pass goes through it, so a second pass that needs that is an
- * error. Errors: one on another node names that node. The context's gradients are then incomplete.
+ * node, and returns when all have finished. The loss may be a reference. Results that the loss does
+ * not use need no care. Each op lets go of what it saved as the pass goes through it, so a second
+ * pass that needs that is an error. Errors: one on another node names that node. The context's
+ * gradients are then incomplete.
  */
 GW_API void gw_backward(gw_scope *scope, gw_value *loss);
 

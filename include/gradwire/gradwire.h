@@ -10,6 +10,7 @@
 #include <gradwire/future.h>
 #include <gradwire/hooks.h>
 #include <gradwire/io.h>
+#include <gradwire/module.h>
 #include <gradwire/nn.h>
 #include <gradwire/node.h>
 #include <gradwire/object.h>

@@ -18,7 +18,8 @@ GW_API gw_value *gw_layer_norm(gw_scope *scope, gw_value *x, gw_value *weight, g
                                double epsilon);
 
 /* Zeroes each element with that probability, and divides the rest by 1 - probability. It takes one
- * draw from the generator. To evaluate a model, give a probability of 0. */
+ * draw from the generator. A probability of 0 drops nothing, and nor does a module that is not
+ * training. */
 GW_API gw_value *gw_dropout(gw_scope *scope, gw_generator *generator, gw_value *x,
                             double probability);
 

@@ -1,8 +1,10 @@
 /* Tensor arithmetic, with PyTorch's meanings. Every op that gives floating point has a gradient and
  * a forward-mode derivative. GW_F16 and GW_BF16 are computed in GW_F32, and rounded once an op.
  *
- * Any node also runs them on request: call "gw.add", "gw.relu" and so on with the arguments as
- * values, where a reference stands for what it refers to (see docs/protocol.md).
+ * A reference or a parameter can stand for any tensor, but in the ops that work in place. The op
+ * then starts on the owner of the first reference, which fetches any others, and gives a reference
+ * as gw_remote does. Gradients flow through it, and its errors show when the result is fetched. To
+ * choose the node, call "gw.add", "gw.relu" and so on there (see docs/protocol.md).
  *
  * Errors: a wrong type, shape or index is GW_ERR_INVALID, and a result past the limits of tensor.h
  * is GW_ERR_LIMIT. Both name the op and the values. */

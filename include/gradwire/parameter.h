@@ -11,7 +11,7 @@
 typedef struct gw_parameter_options {
     size_t size;
     gw_value *init;          /* the first weights, f32 or f64; without them, attach only */
-    gw_optimizer *optimizer; /* without one, a new parameter cannot be updated */
+    gw_optimizer *optimizer; /* without one, a new parameter is frozen until gw_optimizer_add */
     const char *server;      /* the node to keep it, even a worker; NULL chooses a server */
 } gw_parameter_options;
 
@@ -26,7 +26,7 @@ GW_API gw_value *gw_parameter(gw_scope *scope, const char *name,
                               const gw_parameter_options *options);
 
 /* Updates the parameter with a gradient of its own type and shape, and returns once it is applied.
- * A sparse gradient counts as the dense one that it stands for.
+ * It may be sparse: see gw_algorithm.
  * Errors: a mismatched or non-finite gradient changes nothing. Only with GW_OUTCOME_UNKNOWN may a
  * failed push have been applied. */
 GW_API void gw_push(gw_scope *scope, gw_value *parameter, gw_value *gradient);

@@ -17,16 +17,16 @@ typedef struct gw_scope_options {
      * child of a scope that has one it uses that, even under .no_grad. */
     bool record_gradients;
 
-    /* The rest hold for the scope's children too, but not for the functions that it calls. */
+    /* The rest hold for the scope's children too. */
 
     /* Records nothing, and its calls carry no context. Gradients can still be read. */
     bool no_grad;
     /* Fails at the first op, forward or backward, that gives a NaN, and says where in the forward
-     * pass that op was. Checking each result takes time. */
+     * pass that op was. It holds in the functions that the scope calls too, and takes time. */
     bool detect_anomalies;
-    /* Factories and ops give meta tensors, whose memory gw_meta_memory counts. */
+    /* On this node, factories and ops give meta tensors, whose memory gw_meta_memory counts. */
     bool meta;
-    /* What an anomaly's report calls this part of a model. It is copied, and joins the labels of
+    /* What an op's error calls this part of a model. It is copied, and joins the labels of
      * the scopes around it in a path, of which 127 bytes are kept. */
     const char *label;
 } gw_scope_options;

@@ -21,6 +21,10 @@ GW_API gw_value *gw_permute(gw_scope *scope, gw_value *x, gw_shape order);
 GW_API gw_value *gw_view(gw_scope *scope, gw_value *x, gw_shape shape);
 /* The same, but a copy where there can be no view. */
 GW_API gw_value *gw_reshape(gw_scope *scope, gw_value *x, gw_shape shape);
+/* As gw_reshape, but they need not know the other sizes. One joins the dimensions from `first` to
+ * `last`, both included, and the other splits one. */
+GW_API gw_value *gw_flatten(gw_scope *scope, gw_value *x, int first, int last);
+GW_API gw_value *gw_unflatten(gw_scope *scope, gw_value *x, int dim, gw_shape sizes);
 /* Repeats dimensions of size 1, and adds new ones in front. A size of -1 stays as it is. */
 GW_API gw_value *gw_expand(gw_scope *scope, gw_value *x, gw_shape shape);
 /* Drops that dimension if its size is 1. */

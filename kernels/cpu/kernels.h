@@ -48,3 +48,5 @@ static inline void gw_cpu_fill(gw_dtype dtype, size_t count, void *out, double n
  * NULL. `what` is for the message. */
 bool gw_cpu_check_indices(gw_scope *scope, const gw_tensor *indices, size_t size,
                           const int64_t *excused, const char *what);
+
+void gw_cpu_update(gw_dtype dtype, const gw_update *update);

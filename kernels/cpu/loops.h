@@ -26,6 +26,9 @@ enum { GW_MOST_SUMMED_COLUMNS = 512 };
 /* `out` may be the same memory as an operand. Those that the op lacks must be readable too. */
 typedef void gw_map_loop(size_t count, void *out, const void *a, const void *b, const void *c);
 
+/* Over so many weights, from where the update's pointers stand. */
+typedef void gw_update_loop(size_t count, const gw_update *update);
+
 /* For one of f32, f64 and i64. Counts are of elements, and rows are not empty. */
 typedef struct gw_cpu_loops {
     gw_map_loop *maps[GW_OP_COUNT];
@@ -56,8 +59,8 @@ typedef struct gw_cpu_loops {
     void (*layer_norm_backward)(size_t count, void *out, const void *x, const void *weight,
                                 const void *gradient, double epsilon);
     bool (*all_finite)(size_t count, const void *x);
-    void (*sgd)(const gw_update *update);
-    void (*adam)(const gw_update *update);
+    double (*sum_of_squares)(size_t count, const void *x);
+    gw_update_loop *updates[GW_ALGORITHM_COUNT];
 } gw_cpu_loops;
 
 typedef struct gw_cpu_path {

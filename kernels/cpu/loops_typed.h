@@ -203,8 +203,18 @@ static const gw_cpu_loops TYPED(loops) = {
     .layer_norm = TYPED(layer_norm),
     .layer_norm_backward = TYPED(layer_norm_backward),
     .all_finite = TYPED(all_finite),
-    .sgd = TYPED(sgd),
-    .adam = TYPED(adam),
+    .sum_of_squares = TYPED(sum_of_squares),
+    .updates =
+        {
+            [GW_ALGORITHM_SGD] = TYPED(sgd),
+            [GW_ALGORITHM_ADAM] = TYPED(adam),
+            [GW_ALGORITHM_ADAMW] = TYPED(adam),
+            [GW_ALGORITHM_SPARSE_ADAM] = TYPED(adam),
+            [GW_ALGORITHM_RMSPROP] = TYPED(rmsprop),
+            [GW_ALGORITHM_ADAGRAD] = TYPED(adagrad),
+            [GW_ALGORITHM_ROW_ADAGRAD] = TYPED(row_adagrad),
+            [GW_ALGORITHM_FTRL] = TYPED(ftrl),
+        },
 #endif
 };
 

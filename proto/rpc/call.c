@@ -10,6 +10,7 @@ void gw_reply_arrived(gw_decoder *decoder, const gw_delivery *delivery, const gw
     gw_scope *scope = decoder->scope;
     gw_node *node = scope->node;
     pthread_mutex_lock(&node->lock);
+    node->round_trips += decoder->from != node->id;
     gw_admission_hear_limit(node, decoder->from, envelope->limit);
     gw_future *future = gw_dict_get(&node->pending, GW_KEY_OF(envelope->call));
     future = future && future->to == decoder->from ? gw_object_retain(future) : NULL;

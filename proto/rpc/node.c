@@ -42,9 +42,11 @@ static gw_value *serve_counters(gw_scope *scope, gw_args args, void *unused)
     gw_node *node = scope->node;
     pthread_mutex_lock(&node->lock);
     size_t pending = node->pending.count;
+    size_t round_trips = node->round_trips;
     pthread_mutex_unlock(&node->lock);
     gw_row counters = {.scope = scope};
     gw_add_counter(&counters, "pending_calls", pending);
+    gw_add_counter(&counters, "round_trips", round_trips);
     uint64_t ended = node->tasks_ended;
     gw_add_counter(&counters, "tasks", node->tasks_begun - ended);
     for (size_t i = 0; i < node->services.count; i++) {

@@ -88,7 +88,8 @@ struct gw_node {
     gw_dict arrivals;  /* by sender and transfer */
     LIST_HEAD(, gw_task) parked;
     gw_admission admission;
-    size_t visitors; /* threads that are delivering a message from this node to itself */
+    size_t round_trips; /* replies from other nodes */
+    size_t visitors;    /* threads that are delivering a message from this node to itself */
 };
 
 /* Binds the port. Nothing is served until gw_node_start. */

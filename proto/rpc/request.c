@@ -232,6 +232,9 @@ static void read_request(gw_request *request, gw_decoder *decoder, const gw_deli
         request->args = gw_decode_args(decoder, args);
     while (is_notice && !decoder->has_settled_claims &&
            gw_outwait_shortage(&decoder->patience, &scope->error));
+    if (fields->left && gw_ok(scope) && !gw_read_nil(fields))
+        gw_read_origin(scope, fields, gw_node_name_of(scope->node, request->from),
+                       envelope->function, gw_node_name_of(scope->node, scope->node->id));
 }
 
 /* With the lock held. Returns whether the request is to run on this thread, now. */

@@ -11,13 +11,41 @@ static void begin(gw_writer *writer, gw_message_kind kind, const gw_envelope *en
         gw_write_uint(writer, envelope->limit);
 }
 
+static void write_origin(gw_writer *writer, const gw_modes *modes)
+{
+    gw_write_array(writer, 3);
+    gw_write_text(writer, modes ? modes->calls : "");
+    gw_write_text(writer, modes ? modes->label : "");
+    gw_write_uint(writer, modes && modes->checked_ops);
+}
+
+void gw_read_origin(gw_scope *scope, gw_fields *fields, const char *caller, const char *function,
+                    const char *callee)
+{
+    gw_modes *modes = gw_scope_own_modes(scope);
+    char calls[sizeof modes->calls];
+    char label[sizeof modes->label];
+    gw_fields origin = gw_fields_of(gw_read_object(fields));
+    gw_read_text(&origin, calls, sizeof calls);
+    gw_read_text(&origin, label, sizeof label);
+    bool detects_anomalies = gw_read_uint(&origin, UINT64_MAX) & 1;
+    if (origin.bad)
+        gw_fail(scope, GW_ERR_PROTOCOL, "the request's origin is malformed");
+    if (!gw_ok(scope))
+        return;
+    gw_modes_add_call(modes, *calls ? calls : caller, label, function, callee);
+    if (detects_anomalies)
+        gw_start_tally(scope, &modes->checked_ops);
+}
+
 gw_parts gw_encode_request(gw_scope *scope, const gw_codec *codec, uint32_t to,
                            const gw_envelope *envelope, gw_args args)
 {
     gw_encoder encoder;
     gw_writer *writer = &encoder.writer;
     gw_encoder_begin(&encoder, scope, codec, to);
-    begin(writer, GW_MESSAGE_REQUEST, envelope, 7);
+    bool has_origin = scope->context || (scope->modes && scope->modes->checked_ops);
+    begin(writer, GW_MESSAGE_REQUEST, envelope, 7U + has_origin);
     gw_write_text(writer, envelope->function);
     if (envelope->timeout_ms == GW_TIMEOUT_NONE)
         gw_write_nil(writer);
@@ -34,6 +62,8 @@ gw_parts gw_encode_request(gw_scope *scope, const gw_codec *codec, uint32_t to,
     gw_write_uint(writer, envelope->charge);
     gw_write_uint(writer, envelope->ticket);
     gw_encode_args(&encoder, args);
+    if (has_origin)
+        write_origin(writer, scope->modes);
     return gw_encoder_finish(&encoder);
 }
 

@@ -40,4 +40,7 @@ gw_parts gw_encode_error(gw_scope *scope, const gw_envelope *request, const gw_e
 void gw_read_envelope(gw_fields *fields, gw_envelope *envelope);
 /* The same for a body that this node wrote. */
 void gw_peek_envelope(const gw_buffer *body, gw_envelope *envelope);
+/* The field after a request's arguments, if it has one: gives the function's scope its modes. */
+void gw_read_origin(gw_scope *scope, gw_fields *fields, const char *caller, const char *function,
+                    const char *callee);
 void gw_read_error(gw_fields *fields, gw_error *error);

@@ -55,8 +55,7 @@ DRAINING_TEST(a_graph_is_retained_on_every_node_or_freed_on_every_node)
     for (int i = 0; i < 20; i++)
         gw_backward_from(scope, GW_ARGS(square), &GW_BACKWARD_OPTIONS(.retain_graph = i < 19));
     assert_gradient(scope, x, 120);
-    assert_fails(GW_ERR_INVALID, "on server1: backward through mul: an earlier pass",
-                 gw_backward(trial, square));
+    assert_fails(GW_ERR_INVALID, "on server1): an earlier pass", gw_backward(trial, square));
     assert_ok(gw_scope_end(scope));
 }
 

@@ -142,7 +142,8 @@ TEST(a_failure_two_hops_away_names_its_node_and_op)
     gw_value *x = gw_require_grad(step, DOUBLES(step, GW_SHAPE(1), 3));
     gw_backward(step, CALL(step, "server0", "relay", VIA(step, "server1", "spent_square"), x));
     assert_error(gw_scope_end(step), GW_ERR_INVALID,
-                 "on server1: backward through mul: an earlier");
+                 "on server1: backward through mul (reached by worker0 > 'relay' on server0 > "
+                 "'spent_square' on server1): an earlier");
     assert_eventually(is_drained(scope));
 }
 

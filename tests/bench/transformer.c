@@ -4,7 +4,7 @@
  *     transformer_step LAYERS HEADS WIDTH LENGTH BATCH
  */
 #include "base/clock.h"
-#include "examples/transformer/model.h"
+#include "examples/transformer/alone.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,7 +44,7 @@ int main(int argc, char **argv)
     gw_node_join(node);
     gw_scope *job = gw_scope_begin(node, NULL);
     gw_optimizer *adam = gw_optimizer_create(job, &GW_ADAM());
-    gw_value *weights = first_weights(job, model, gw_generator_create(job, 1));
+    gw_value *weights = first_weights(job, WHOLE(model), gw_generator_create(job, 1));
     gw_value *parameters =
         as_parameters(job, node, gw_map_tensors(job, weights, set_matrix, NULL), adam);
     gw_value *text =

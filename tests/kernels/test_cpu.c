@@ -107,13 +107,18 @@ TEST(long_sums_keep_their_precision)
 
 static void add_updates(gw_scope *scope, gw_row *results, gw_value *x, gw_value *gradient)
 {
-    const gw_optimizer_options settings[] = {GW_SGD(), GW_SGD(.momentum = 0.9), GW_ADAM()};
+    const gw_optimizer_options settings[] = {
+        GW_SGD(),           GW_SGD(.momentum = 0.9),
+        GW_ADAM(),          GW_ADAMW(.amsgrad = true),
+        GW_RMSPROP(),       GW_RMSPROP(.centered = true, .momentum = 0.5),
+        GW_ADAGRAD(),       GW_ROW_ADAGRAD(),
+        GW_FTRL(.l1 = 0.1), GW_FTRL(.learning_rate_power = -0.3)};
     for (size_t i = 0; i < GW_COUNT_OF(settings); i++) {
-        gw_optimizer_state state;
+        gw_optimizer_state state = {.settings = settings[i]};
         gw_buffer *weights = gw_object_retain(((gw_tensor *)x)->buffer);
-        gw_optimizer_state_init(scope, &state, &settings[i], weights->size);
-        gw_optimizer_apply(scope, &state, &weights, (gw_tensor *)gradient);
-        gw_optimizer_apply(scope, &state, &weights, (gw_tensor *)x);
+        gw_optimizer_state_fill(scope, &state, &((gw_tensor *)x)->layout);
+        gw_optimizer_apply(scope, &state, &weights, gradient);
+        gw_optimizer_apply(scope, &state, &weights, x);
         gw_row_add(results, (gw_value *)gw_tensor_over(scope, &((gw_tensor *)x)->layout, weights));
         gw_optimizer_state_clear(&state);
         gw_object_release(weights);

@@ -1,5 +1,5 @@
 /* Fails each allocation of a small model's step in turn, forward and backward. */
-#include "examples/transformer/model.h"
+#include "examples/transformer/alone.h"
 #include "tests/memory/shortage.h"
 #include "tests/support/check.h"
 
@@ -33,11 +33,12 @@ static double transformer_step(gw_scope *scope)
 {
     const sizes model = {.layers = 1, .heads = 2, .width = 4, .length = 3};
     gw_generator *random = gw_generator_create(scope, 1);
-    gw_args weights =
-        gw_items(scope, gw_map_tensors(scope, first_weights(scope, model, random), as_leaf, NULL));
+    gw_value *weights =
+        gw_map_tensors(scope, first_weights(scope, WHOLE(model), random), as_leaf, NULL);
     gw_backward(scope,
                 loss_on(scope, model, weights, gw_randint(scope, random, GW_SHAPE(2, 4), 0, 9)));
-    return gw_as_float(scope, gw_norm(scope, gw_gradient(scope, gw_arg(scope, weights, 0)), 2));
+    return gw_as_float(
+        scope, gw_norm(scope, gw_gradient(scope, gw_get(scope, weights, "tokens.weight")), 2));
 }
 
 static double the_engines_features(gw_scope *parent)

@@ -5,6 +5,7 @@
 #include "tests/memory/shortage.h"
 #include "tests/support/cluster.h"
 #include "tests/support/functions.h"
+#include "tests/support/training.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -183,6 +184,34 @@ TEST(passing_references_survives_each_failed_allocation)
     sweep(scope, pass_references, SMALL);
 }
 
+static gw_value *scale(gw_scope *scope, gw_value *weights, gw_args inputs, void *unused)
+{
+    (void)unused;
+    return gw_mul(scope, gw_arg(scope, inputs, 0), gw_get(scope, weights, "w"));
+}
+
+/* At a rate of 0, so that each try finds the weight as it was. */
+static gw_value *train_a_module(gw_scope *parent, gw_value *tensor)
+{
+    gw_scope *scope = begin_recording(parent);
+    gw_optimizer *adam = gw_optimizer_create(scope, &GW_ADAM(.learning_rate = 0));
+    gw_value *weights = MAP(scope, gw_string(scope, "w"), FLOATS(scope, GW_SHAPE(1), 1));
+    gw_value *description = gw_describe(scope, scale, weights, 1, NULL);
+    gw_value *module = gw_module(scope, "scale",
+                                 &GW_MODULE_OPTIONS(.description = description, .optimizer = adam));
+    gw_value *result = gw_forward(scope, module, GW_ARGS(tensor));
+    gw_backward(scope, gw_sum(scope, result));
+    gw_clip_gradients(scope, adam, 1e-3);
+    gw_optimizer_step(scope, adam);
+    return gw_scope_return(scope, parent, result);
+}
+
+TEST(training_a_module_survives_each_failed_allocation)
+{
+    assert_ok(attempt(scope->node, train_a_module, noise(scope, 1, GW_F32, GW_SHAPE(SMALL))));
+    sweep(scope, train_a_module, SMALL);
+}
+
 static _Noreturn void serve(int pipe_end)
 {
     char address[128] = "";
@@ -232,6 +261,7 @@ int main(void)
         cmocka_unit_test(asynchronous_calls_survive_each_failed_allocation),
         cmocka_unit_test(remote_and_fetch_survive_each_failed_allocation),
         cmocka_unit_test(passing_references_survives_each_failed_allocation),
+        cmocka_unit_test(training_a_module_survives_each_failed_allocation),
     };
     int failures = cmocka_run_group_tests(tests, give_caller, NULL);
     if (gw_node_close(caller) != GW_OK || !callee_ends_cleanly()) {

@@ -118,6 +118,8 @@ def views():
         yield op("permute", real(*shape), [2, 0, -2])
         yield op("view", real(*shape), [4, -1, 2], any_strides=False)
         yield op("reshape", real(*shape), [-1, 8])
+        yield op("flatten", real(*shape), 1, -1)
+        yield op("unflatten", real(*shape), -1, [2, -1])
         yield op("expand", real(2, 1, shape[1]), [2, -1, 3, shape[1]])
         yield op("squeeze", real(2, 1, shape[1]), 1)
         yield op("unsqueeze", real(*shape), -2)

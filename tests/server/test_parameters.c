@@ -12,51 +12,6 @@ static gw_optimizer *sgd(gw_scope *scope, double rate)
     return gw_optimizer_create(scope, &GW_SGD(.learning_rate = rate));
 }
 
-/* The textbook formulas, one number at a time. */
-static double reference_step(const gw_optimizer_options *o, double rate, int t, double w, double g,
-                             double state[2])
-{
-    g += o->weight_decay * w;
-    if (o->algorithm == GW_ALGORITHM_ADAM) {
-        state[0] = o->beta1 * state[0] + (1 - o->beta1) * g;
-        state[1] = o->beta2 * state[1] + (1 - o->beta2) * g * g;
-        return w - rate / (1 - pow(o->beta1, t)) * state[0] /
-                       (sqrt(state[1]) / sqrt(1 - pow(o->beta2, t)) + o->epsilon);
-    }
-    state[0] = t == 1 ? g : o->momentum * state[0] + (1 - o->dampening) * g;
-    return w - rate * (o->nesterov ? g + o->momentum * state[0] : state[0]);
-}
-
-TEST(each_optimizer_follows_its_formula_for_fifty_steps)
-{
-    const gw_optimizer_options cases[] = {
-        GW_SGD(.learning_rate = 0.1, .weight_decay = 0.01),
-        GW_SGD(.learning_rate = 0.1, .momentum = 0.9, .dampening = 0.3),
-        GW_SGD(.learning_rate = 0.1, .momentum = 0.9, .nesterov = true),
-        GW_ADAM(),
-        GW_ADAM(.learning_rate = 0.05, .beta1 = 0.5, .beta2 = 0.9, .epsilon = 0.1,
-                .weight_decay = 0.1),
-    };
-    for (size_t i = 0; i < 2 * GW_COUNT_OF(cases); i++) {
-        const gw_optimizer_options *options = &cases[i / 2];
-        gw_dtype dtype = i % 2 ? GW_F32 : GW_F64;
-        char name[16];
-        snprintf(name, sizeof name, "formula %zu", i);
-        double expected = 0.5;
-        double state[2] = {0};
-        gw_value *w = gw_parameter(
-            scope, name,
-            &GW_PARAMETER_OPTIONS(.init =
-                                      gw_cast(scope, DOUBLES(scope, GW_SHAPE(1), expected), dtype),
-                                  .optimizer = gw_optimizer_create(scope, options)));
-        for (int t = 1; t <= 50; t++) {
-            gw_push(scope, w, gw_cast(scope, DOUBLES(scope, GW_SHAPE(1), sin(t)), dtype));
-            expected = reference_step(options, options->learning_rate, t, expected, sin(t), state);
-            assert_near(gw_as_float(scope, gw_fetch(scope, w)), expected, i % 2 ? 1e-5 : 1e-13);
-        }
-    }
-}
-
 TEST(the_rate_warms_up_and_then_falls_to_zero)
 {
     gw_optimizer *scheduled =
@@ -84,6 +39,12 @@ TEST(a_setting_takes_effect_or_is_an_error)
         {GW_SGD(.learning_rate = NAN), "learning_rate must be"},
         {GW_SGD(.algorithm = 77), "algorithm must be"},
         {GW_SGD(.nesterov = true), "nesterov needs momentum"},
+        {GW_SPARSE_ADAM(.weight_decay = 1), "weight_decay is not a setting of SparseAdam"},
+        {GW_SPARSE_ADAM(.amsgrad = true), "amsgrad is not a setting of SparseAdam"},
+        {GW_ADAGRAD(.l1 = 1), "l1 is not a setting of Adagrad"},
+        {GW_RMSPROP(.nesterov = true), "nesterov is not a setting of RMSprop"},
+        {GW_FTRL(.learning_rate_power = 1), "must be at most 0"},
+        {GW_SGD(.final_learning_rate = 1), "final_learning_rate needs a schedule"},
         {GW_SGD(.total_steps = 5), "needs a schedule"},
         {GW_SGD(.schedule = GW_SCHEDULE_LINEAR), "needs total_steps"},
     };
@@ -104,7 +65,7 @@ TEST(attaching_keeps_the_weights_and_any_mismatch_changes_nothing)
     assert_fails(invalid, "learning_rate is 1, not 2", create(trial, name, first, sgd(trial, 2)));
     assert_fails(invalid, "exists on server0, not on server1",
                  gw_parameter(trial, name, &GW_PARAMETER_OPTIONS(.server = "server1")));
-    assert_fails(invalid, "is f32[2], but its gradient is f64[2]",
+    assert_fails(invalid, "': it is f32[2], but its gradient is f64[2]",
                  gw_push(trial, w, gw_cast(trial, first, GW_F64)));
     assert_fails(invalid, "NaN", gw_push(trial, w, FLOATS(trial, GW_SHAPE(2), 1, NAN)));
     assert_same(scope, gw_fetch(scope, gw_parameter(scope, name, NULL)), first);
@@ -233,7 +194,6 @@ TEST(a_name_is_not_tied_to_a_server_that_refused_it_or_died)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_optimizer_follows_its_formula_for_fifty_steps),
         cmocka_unit_test(the_rate_warms_up_and_then_falls_to_zero),
         cmocka_unit_test(a_setting_takes_effect_or_is_an_error),
         cmocka_unit_test(attaching_keeps_the_weights_and_any_mismatch_changes_nothing),

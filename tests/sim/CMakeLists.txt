@@ -21,7 +21,8 @@ include_directories(BEFORE ${CMAKE_CURRENT_BINARY_DIR}/small_chunks)
 set(simulated proto/link/assembly.c proto/link/channel.c proto/link/packet.c rref/ledger.c)
 list(TRANSFORM simulated PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(simulation STATIC
-            calls.c message.c mishaps.c network.c references.c simulate.c world.c ${simulated})
+            backward.c calls.c graphs.c message.c mishaps.c network.c references.c simulate.c world.c
+            ${simulated})
 target_link_libraries(simulation PUBLIC gradwire_static)
 
 # The linker takes a file from the library only for want of another, so a changed copy wins.
@@ -55,3 +56,14 @@ plant_bug(confirming_to_claimant rref/ledger.c
 plant_bug(keeping_dead_claims rref/ledger.c "node, true, actions" "node, false, actions")
 # An answer that shows a loss is ignored.
 plant_bug(never_resending proto/link/channel.c "channel->acked < packet->sequence" "false")
+# An edge that the pass does not reach gets no answer, as in PyTorch.
+plant_bug(ignoring_unused_edges autograd/pass.c
+          "if (!pass || !gw_dict_get(&pass->owed, GW_KEY_OF(key)))" "if (!pass)")
+# Nobody minds that a node which took part was written off as dead.
+plant_bug(overlooking_deaths autograd/errand.c "return (uint32_t)dead;" "return 0;")
+# A node whose share has closed with its opener answers as if it had never had one.
+plant_bug(outliving_the_opener autograd/errand.c
+          "gw_ok(scope) && errand->is_gone" "false && errand->is_gone")
+# An op takes its turn with each part of its gradient.
+plant_bug(stepping_early autograd/pass.c "if (--target->waiting_for == 0) {"
+          "if (--target->waiting_for == 0 || !pass->ready) {")

@@ -21,7 +21,15 @@ static void a_thousand_seeds_pass_and_meet_every_kind_of_trouble(void **state)
                              "handoffs between third parties",
                              "references lost with their senders",
                              "fetches",
-                             "values freed"};
+                             "values freed",
+                             "passes right",
+                             "passes right over three nodes or more",
+                             "passes right despite a death",
+                             "passes failed by a death",
+                             "passes failed for freed values",
+                             "passes begun with tensors in flight",
+                             "passes begun during another",
+                             "unused results"};
     for (size_t i = 0; i < GW_COUNT_OF(tallies); i++)
         assert_contains(last_output(), tallies[i]);
 }
@@ -72,6 +80,15 @@ static void a_bug_in_releasing_a_dead_holders_claims_is_caught(void **state)
     assert_caught("keeping_dead_claims", "was never freed");
 }
 
+static void bugs_in_backward_passes_are_caught(void **state)
+{
+    (void)state;
+    assert_caught("ignoring_unused_edges", "pass");
+    assert_caught("overlooking_deaths", "pass");
+    assert_caught("outliving_the_opener", "pass");
+    assert_caught("stepping_early", "pass");
+}
+
 int main(void)
 {
     enter_sandbox();
@@ -82,6 +99,7 @@ int main(void)
         cmocka_unit_test(a_bug_in_resending_is_caught),
         cmocka_unit_test(bugs_in_confirming_claims_are_caught),
         cmocka_unit_test(a_bug_in_releasing_a_dead_holders_claims_is_caught),
+        cmocka_unit_test(bugs_in_backward_passes_are_caught),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,10 +2,8 @@
 
 #include "base/value.h"
 #include "tests/support/check.h"
+#include "tests/support/training.h"
 
-#define FUNCTION(name)                                                                             \
-    static gw_value *name(gw_scope *scope, __attribute__((unused)) gw_args args,                   \
-                          __attribute__((unused)) void *node)
 #define ARG(index) gw_arg(scope, args, index)
 #define TEXT(index) gw_string_arg(scope, args, index)
 
@@ -269,7 +267,6 @@ FUNCTION(method)
 
 void register_test_functions(gw_node *node)
 {
-#define OFFER(function) gw_register(node, #function, function, node)
     OFFER(echo), OFFER(all), OFFER(name), OFFER(refuse), OFFER(count), OFFER(slow), OFFER(gate);
     OFFER(next_gate), OFFER(open_gate), OFFER(relay), OFFER(remote), OFFER(bounce),
         OFFER(time_left);
@@ -277,4 +274,5 @@ void register_test_functions(gw_node *node)
     OFFER(several), OFFER(spent_square), OFFER(descend), OFFER(hold_context), OFFER(backward);
     OFFER(forward), OFFER(caller), OFFER(exchange), OFFER(local), OFFER(tell), OFFER(compute);
     OFFER(computing), OFFER(tally), OFFER(tallies), OFFER(method), OFFER(hand_over);
+    register_training_functions(node);
 }

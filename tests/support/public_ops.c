@@ -63,6 +63,8 @@ gw_value *call_public(gw_scope *scope, const char *name, gw_args args)
     OP(permute, V(0), S(1));
     OP(view, V(0), S(1));
     OP(reshape, V(0), S(1));
+    OP(flatten, V(0), D(1), D(2));
+    OP(unflatten, V(0), D(1), S(2));
     OP(expand, V(0), S(1));
     OP(squeeze, V(0), D(1));
     OP(unsqueeze, V(0), D(1));
