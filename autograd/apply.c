@@ -64,8 +64,14 @@ static void record(gw_scope *scope, const gw_application *at, gw_place place)
     entry->name = gw_op_name(at->op);
     entry->place = place;
     unsigned read = what_is_read(gw_derivative_of(at->op)->reads, entry);
-    for (size_t i = 0; i < count; i++)
-        gw_save(scope, &entry->saved[i], at->args.items[i], i < GW_MAX_OP_ARGS && read >> i & 1);
+    bool is_meta = !gw_has_elements((const gw_tensor *)at->result);
+    for (size_t i = 0; i < count; i++) {
+        const gw_tensor *tensor = gw_if_tensor(at->args.items[i]);
+        /* A meta op reads no elements, and so has checked none. Nor will its backward step. */
+        bool is_ignored = is_meta && tensor && gw_has_elements(tensor);
+        gw_save(scope, &entry->saved[i], at->args.items[i],
+                !is_ignored && i < GW_MAX_OP_ARGS && read >> i & 1);
+    }
     gw_save(scope, &entry->saved[count], at->result, read & READS_RESULT);
     gw_record(scope, entry, (gw_tensor *)at->result);
 }

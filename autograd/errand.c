@@ -99,7 +99,7 @@ void gw_errand_read_heading(gw_errand *errand, uint32_t caller, gw_args args)
     errand->caller = caller;
     errand->context_id = gw_id_from(scope, gw_list_arg(scope, args, CONTEXT));
     errand->pass_id = gw_id_from(scope, gw_list_arg(scope, args, PASS));
-    errand->retains_graph = gw_as_bool(scope, gw_arg(scope, args, RETAIN));
+    errand->retains_graph = args.count > RETAIN && gw_as_bool(scope, args.items[RETAIN]);
 }
 
 void gw_errand_take(gw_errand *errand, gw_args args)

@@ -210,6 +210,12 @@ gw_value *gw_remote_on(gw_scope *scope, uint32_t owner, const char *function, gw
         return NULL;
     copy->is_unsure = owner != scope->node->id;
     gw_call_one_way(scope, owner, function, args, copy->id.number);
+    if (owner == scope->node->id) { /* then its place has been made by now */
+        references *state = state_of(scope->node);
+        pthread_mutex_lock(&state->lock);
+        copy->slot = gw_object_retain(gw_ledger_find(&state->ledger, copy->id));
+        pthread_mutex_unlock(&state->lock);
+    }
     return gw_ok(scope) ? (gw_value *)copy : NULL;
 }
 

@@ -88,8 +88,6 @@ static gw_value *table_gradient(gw_scope *scope, const gw_application *at, size_
 {
     gw_value *indices = GW_RUN(cast, gw_as_vector(scope, ARG(1)), GW_INT_ARG(GW_I64));
     rows = without_padding(scope, at, padding, rows);
-    if (indices && !gw_has_elements((gw_tensor *)ARG(0))) /* then nothing has checked them */
-        indices = (gw_value *)gw_tensor_outline(scope, LAYOUT(indices));
     if (ARG(padding + 1) && gw_as_bool(scope, ARG(padding + 1)))
         return gw_sparse(scope, LAYOUT(ARG(0))->dims[0], indices, GW_RUN(clone, rows));
     return GW_RUN(index_add, rows, GW_INT_ARG(0), indices, GW_SHAPE_LIKE(ARG(0)));
@@ -130,7 +128,7 @@ GW_RULE(of_embedding_bag)
     gw_value *zero = GW_INT_ARG(0);
     gw_value *one = GW_INT_ARG(1);
     gw_value *bags = gw_as_vector(scope, GW_RUN(bag_numbers, ARG(INDICES), ARG(OFFSETS)));
-    if (gw_as_int(scope, ARG(POOLING)) == GW_MEAN)
+    if (!ARG(POOLING) || gw_as_int(scope, ARG(POOLING)) == GW_MEAN)
         change = GW_RUN(div, change,
                         gw_bag_sizes(scope, ARG(INDICES), bags, LAYOUT(at->result)->dims[0],
                                      gw_or_int(scope, ARG(PADDING), -1)));

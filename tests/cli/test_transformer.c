@@ -42,7 +42,7 @@ static void the_pipeline_takes_the_steps_of_one_process_on_real_text(void **stat
     assert_int_equal(run("gradwire run --servers 1 --workers 1 -- " BUILD_DIR
                          "/pipeline " SOURCE_DIR "/LICENSE"),
                      1);
-    assert_contains(last_output(), "module 'back': there is no node named 'server1'");
+    assert_contains(last_output(), "module 'back': the job has no node named 'server1'");
 }
 
 int main(void)

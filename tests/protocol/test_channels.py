@@ -57,7 +57,7 @@ class Channels(ServerTest):
 
     def test_further_fields_and_unknown_messages_are_ignored(self):
         client = self.client()
-        body = msgpack.packb([*request(1001, "gw.ping"), "more"])
+        body = msgpack.packb([*request(1001, "gw.ping"), ["", "", 0, "more"], "more"])
         header = msgpack.packb([BODY, len(body), 0, 1, len(body), 0, 0, *range(8)])
         client.channel().send(msgpack.packb([77, "a kind of the future"]))
         client.connections[FIRST_NODE].send(header + body)

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 /* Each row is there many times side by side, to fill any vector width and leave a tail. */
-enum { ROWS = 4, COLUMNS = 2, COPIES = 19, STEPS = 50, CHANGING_STEP = 20, CASES = 36 };
+enum { ROWS = 4, COLUMNS = 2, COPIES = 19, STEPS = 50, CHANGING_STEP = 20, CASES = 37 };
 
 /* The macro's defaults, and then the line's settings. */
 static gw_optimizer *optimizer_for(gw_scope *scope, const json_t *line)
@@ -19,9 +19,10 @@ static gw_optimizer *optimizer_for(gw_scope *scope, const json_t *line)
     const char *name;
     json_t *value;
     json_object_foreach(json_object_get(line, "settings"), name, value) gw_row_extend(
-        &items, GW_ARGS(gw_string(scope, name), json_is_true(value)
-                                                    ? gw_bool(scope, true)
-                                                    : gw_float(scope, json_number_value(value))));
+        &items, GW_ARGS(gw_string(scope, name),
+                        json_is_integer(value) ? gw_int(scope, json_integer_value(value))
+                        : json_is_true(value)  ? gw_bool(scope, true)
+                                               : gw_float(scope, json_number_value(value))));
     gw_optimizer_options settings;
     gw_hyperparameters_from_map(scope, gw_map(scope, gw_row_args(&items)), &settings);
     return gw_optimizer_create(scope, &settings);

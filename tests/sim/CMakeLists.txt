@@ -64,6 +64,7 @@ plant_bug(overlooking_deaths autograd/errand.c "return (uint32_t)dead;" "return 
 # A node whose share has closed with its opener answers as if it had never had one.
 plant_bug(outliving_the_opener autograd/errand.c
           "gw_ok(scope) && errand->is_gone" "false && errand->is_gone")
-# An op takes its turn with each part of its gradient.
-plant_bug(stepping_early autograd/pass.c "if (--target->waiting_for == 0) {"
-          "if (--target->waiting_for == 0 || !pass->ready) {")
+# An op runs twice when another is ready too.
+plant_bug(stepping_twice autograd/pass.c "} else if (*gradient) {" [[} else if (*gradient) {
+        if (pass->ready)
+            gw_step_back(scope, entry, *gradient, true, pass->gradients);]])

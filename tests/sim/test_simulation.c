@@ -83,10 +83,10 @@ static void a_bug_in_releasing_a_dead_holders_claims_is_caught(void **state)
 static void bugs_in_backward_passes_are_caught(void **state)
 {
     (void)state;
-    assert_caught("ignoring_unused_edges", "pass");
-    assert_caught("overlooking_deaths", "pass");
-    assert_caught("outliving_the_opener", "pass");
-    assert_caught("stepping_early", "pass");
+    assert_caught("ignoring_unused_edges", "gradients still owed");
+    assert_caught("overlooking_deaths", "where one process has");
+    assert_caught("outliving_the_opener", "a context that has closed");
+    assert_caught("stepping_twice", "an op ran twice");
 }
 
 int main(void)
