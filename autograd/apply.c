@@ -47,7 +47,8 @@ static unsigned what_is_read(const char *reads, const gw_entry *entry)
     for (size_t i = 0; i < entry->input_count; i++) {
         size_t length = strcspn(reads, ",");
         for (size_t k = 0; entry->inputs[i] && k < length; k++)
-            read |= reads[k] == 'r' ? READS_RESULT : 1U << (reads[k] - '0');
+            read |=
+                reads[k] == 'r' ? READS_RESULT : 1U << (unsigned)(reads[k] - '0') % GW_MAX_OP_ARGS;
         reads += reads[length] ? length + 1 : 0;
     }
     return read;

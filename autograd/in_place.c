@@ -93,11 +93,13 @@ static gw_value *in_place(gw_scope *scope, gw_op op, const char *name, gw_value 
     return gw_ok(scope) ? x : NULL;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are definitions */
 #define IN_PLACE(function, op)                                                                     \
     gw_value *gw_##function(gw_scope *scope, gw_value *x, gw_value *b)                             \
     {                                                                                              \
         return in_place(scope, GW_OP_##op, #function, x, b, GW_CALLER);                            \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 IN_PLACE(add_in_place, add)
 IN_PLACE(sub_in_place, sub)

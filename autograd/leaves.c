@@ -39,8 +39,9 @@ gw_value *gw_as_named_leaf(gw_scope *scope, gw_value *tensor, const char *name)
 static gw_entry *entry_of(gw_scope *scope, gw_value *leaf, const gw_value *coming)
 {
     gw_context *context = gw_context_of(scope);
-    const char *name = gw_kind_of(leaf) == GW_STRING ? gw_as_string(scope, leaf) : NULL;
-    gw_tensor *tensor = name ? NULL : gw_as_tensor(scope, leaf);
+    bool is_named = gw_kind_of(leaf) == GW_STRING;
+    const char *name = is_named ? gw_as_string(scope, leaf) : "";
+    gw_tensor *tensor = is_named ? NULL : gw_as_tensor(scope, leaf);
     gw_layout layout;
     if (!gw_ok(scope) || (coming && !gw_layout_of(scope, coming, &layout)))
         return NULL;

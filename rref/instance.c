@@ -32,7 +32,7 @@ static const gw_extension_type instance_type = {.write = refuse_to_travel};
 
 bool gw_is_instance(const gw_value *value)
 {
-    return gw_kind_of(value) == GW_REFERENCE &&
+    return value && value->kind == GW_REFERENCE &&
            ((const gw_extension *)value)->type == &instance_type;
 }
 

@@ -46,7 +46,7 @@ static gw_kept_parameter *create(gw_scope *scope, const gw_tensor *like,
                                  const gw_optimizer_options *settings)
 {
     gw_kept_parameter *created =
-        gw_check_first_weights(scope, like) ? calloc(1, sizeof *created) : NULL;
+        like && gw_check_first_weights(scope, like) ? calloc(1, sizeof *created) : NULL;
     if (!created)
         return gw_scope_no_memory(scope);
     created->layout = like->layout;

@@ -119,7 +119,7 @@ static void read_step(gw_program *program, gw_dict *numbers, size_t index, gw_va
     step *each = &program->steps[index];
     each->name = gw_string_arg(scope, parts, 0);
     each->op = op_named(scope, gw_string_arg(scope, parts, 1));
-    if (gw_ok(scope))
+    if (gw_ok(scope) && parts.count >= 2)
         each->args = resolve(program, numbers, (gw_args){parts.count - 2, parts.items + 2}, index);
     if (each->op == GW_OP_dropout && each->args.given.count != 2)
         gw_fail(scope, GW_ERR_INVALID, "dropout takes a tensor and a probability");

@@ -3,6 +3,7 @@
 
 #include <gradwire/ops.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are definitions */
 #define UNARY(op)                                                                                  \
     gw_value *gw_##op(gw_scope *scope, gw_value *x)                                                \
     {                                                                                              \
@@ -14,6 +15,7 @@
     {                                                                                              \
         return GW_APPLY(op, a, b);                                                                 \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A public function and its derivative, which is an expression for the rule to return. */
 #define ELEMENTWISE(arity, op, reads, expression)                                                  \

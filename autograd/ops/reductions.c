@@ -3,6 +3,7 @@
 
 #include <gradwire/ops.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are definitions */
 #define REDUCTION(op)                                                                              \
     gw_value *gw_##op(gw_scope *scope, gw_value *x)                                                \
     {                                                                                              \
@@ -12,6 +13,7 @@
     {                                                                                              \
         return GW_APPLY(op, x, GW_INT_ARG(dim), gw_bool(scope, keep));                             \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Something of the result's shape, made to broadcast to the input's. `dim` is that argument's
  * position, and `keep` follows it. */

@@ -174,7 +174,7 @@ GW_INLINE void TYPED(ftrl_with)(size_t count, const gw_update *update, bool take
         linear[i] = z;
         square[i] = n;
         T shrunk = ((z > 0 ? l1 : -l1) - z) / q;
-        new_weights[i] = (ABS(z) > l1) & (q > 0) ? shrunk : 0;
+        new_weights[i] = ((ABS(z) > l1) & (q > 0)) ? shrunk : 0;
     }
 }
 

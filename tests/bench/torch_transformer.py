@@ -1,4 +1,4 @@
-"""The training step of transformer.c in PyTorch, with its fused attention and Adam, on one thread."""
+"""The training step of transformer.c in PyTorch: fused attention and Adam, on one thread."""
 
 import statistics
 import sys

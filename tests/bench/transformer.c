@@ -71,7 +71,8 @@ int main(int argc, char **argv)
     gw_status status = gw_scope_end(job);
     if (status == GW_OK) {
         qsort(times + WARM_UP, count - WARM_UP, sizeof *times, by_time);
-        printf("step %.0f us\n", (double)times[(count + WARM_UP) / 2] / 1e3);
+        gw_time median = times[(count + WARM_UP) / 2];
+        printf("step %.0f us\n", (double)median / 1e3);
     } else {
         fprintf(stderr, "%s\n", gw_last_error());
     }

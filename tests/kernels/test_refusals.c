@@ -210,7 +210,7 @@ TEST(any_arguments_are_refused_or_else_go_through_both_modes)
             gw_scope *trial = begin_recording(scope);
             gw_row args = {.scope = trial};
             for (const char *letter = signatures[op]; *letter; letter++)
-                gw_row_add(&args, any_argument(trial, &random, *letter == '*' ? 't' : *letter));
+                gw_row_add(&args, any_argument(trial, &random, *(*letter == '*' ? "t" : letter)));
             assert_ok(gw_scope_status(trial));
             gw_value *result = gw_apply_op(trial, (gw_op)op, gw_row_args(&args), NULL);
             if (result && ((gw_tensor *)result)->history.tape) {

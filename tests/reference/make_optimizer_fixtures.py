@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes 50 steps of each of PyTorch's optimizers, as the JSON lines that test_optimizers.c reads."""
+"""Writes 50 steps of each optimizer, as the JSON lines that test_optimizers.c reads."""
 
 import json
 from pathlib import Path
