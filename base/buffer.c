@@ -151,7 +151,25 @@ gw_buffer *gw_buffer_create(size_t size)
     }
     gw_object_init(&buffer->object, is_apart ? return_block : NULL);
     buffer->size = size;
+    buffer->source = NULL;
     return buffer;
+}
+
+static void release_source(void *self)
+{
+    gw_object_release(((gw_buffer *)self)->source);
+}
+
+bool gw_buffer_adopt(gw_buffer *buffer, gw_buffer *source)
+{
+    if (buffer->object.destroy != return_block || buffer->size != source->size ||
+        (uintptr_t)source->bytes % sizeof(double))
+        return false;
+    return_block(buffer);
+    buffer->object.destroy = release_source;
+    buffer->source = gw_object_retain(source);
+    buffer->bytes = source->bytes;
+    return true;
 }
 
 bool gw_buffer_is_private(const gw_buffer *buffer)

@@ -8,11 +8,16 @@
 typedef struct gw_buffer {
     gw_object object;
     size_t size;
-    char *bytes; /* aligned to 64, and never NULL */
+    char *bytes; /* never NULL; aligned to 64, or to 8 if they were adopted */
+    struct gw_buffer *source; /* held: the one whose bytes it has adopted */
 } gw_buffer;
 
 /* The bytes are not initialised. NULL when out of memory. */
 gw_buffer *gw_buffer_create(size_t size);
+
+/* Has a buffer that nobody has used yet take the bytes of another of its size, in place of a copy.
+ * Nobody else may read those afterwards. False if the two do not suit. */
+bool gw_buffer_adopt(gw_buffer *buffer, gw_buffer *source);
 
 /* Whether nobody but the caller holds it, so that writing to it disturbs no reader. */
 bool gw_buffer_is_private(const gw_buffer *buffer);

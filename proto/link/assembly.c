@@ -107,6 +107,8 @@ static bool add_to_tensor(gw_assembly *assembly, const gw_packet *chunk, gw_deli
         chunk->length > intake->tensors[intake->at].size - intake->filled)
         return misfit(chunk, error);
     gw_buffer *buffer = intake->tensors[intake->at].buffer;
+    if (buffer && chunk->buffer && gw_buffer_adopt(buffer, chunk->buffer))
+        buffer = NULL; /* the chunk is the whole tensor, and stays where it is */
     if (buffer && chunk->length >= SHORTEST_FILLING)
         delivery->filling =
             (gw_filling){gw_object_retain(buffer), intake->filled, chunk->length, chunk->bytes};

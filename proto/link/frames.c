@@ -132,6 +132,7 @@ void gw_frames_init(gw_incoming_frames *frames)
 void gw_frames_clear(gw_incoming_frames *frames)
 {
     for_each_frame(frames, zmq_msg_close);
+    gw_object_release(frames->kept_payload);
 }
 
 static bool receive_frame(zmq_msg_t *frame, void *socket)
@@ -148,8 +149,33 @@ bool gw_frames_receive(gw_incoming_frames *frames, void *socket, bool has_route)
     if ((has_route && !receive_frame(&frames->route, socket)) ||
         !receive_frame(&frames->packets, socket))
         return false;
+    gw_object_release(frames->kept_payload);
+    frames->kept_payload = NULL;
     frames->has_payload = zmq_msg_more(&frames->packets) && receive_frame(&frames->payload, socket);
     for (bool more = frames->has_payload && zmq_msg_more(&frames->payload); more;)
         more = receive_frame(&frames->surplus, socket) && zmq_msg_more(&frames->surplus);
     return true;
+}
+
+typedef struct kept_frame {
+    gw_buffer buffer;
+    zmq_msg_t frame;
+} kept_frame;
+
+static void close_frame(void *self)
+{
+    zmq_msg_close(&((kept_frame *)self)->frame);
+}
+
+gw_buffer *gw_frames_keep_payload(gw_incoming_frames *frames)
+{
+    size_t size = frames->has_payload ? zmq_msg_size(&frames->payload) : 0;
+    kept_frame *kept = size > LARGEST_COPIED_CHUNK ? gw_object_create(sizeof *kept, close_frame) : NULL;
+    if (!kept)
+        return NULL;
+    zmq_msg_init(&kept->frame);
+    zmq_msg_move(&kept->frame, &frames->payload);
+    kept->buffer.size = size;
+    kept->buffer.bytes = zmq_msg_data(&kept->frame);
+    return frames->kept_payload = &kept->buffer;
 }

@@ -25,9 +25,13 @@ void gw_frames_discard(gw_outgoing_frames *frames);
 typedef struct gw_incoming_frames {
     zmq_msg_t route, packets, payload, surplus;
     bool has_payload;
+    gw_buffer *kept_payload; /* held until the next message */
 } gw_incoming_frames;
 
 void gw_frames_init(gw_incoming_frames *frames);
 /* False if no message is waiting. */
 bool gw_frames_receive(gw_incoming_frames *frames, void *socket, bool has_route);
+/* Moves the payload into a buffer of its own, at the same address. NULL if it is short, or without
+ * memory. */
+gw_buffer *gw_frames_keep_payload(gw_incoming_frames *frames);
 void gw_frames_clear(gw_incoming_frames *frames);

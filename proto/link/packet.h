@@ -31,7 +31,7 @@ typedef struct gw_packet {
     uint32_t via;    /* for a relayed packet: the node that it is for, or that it is from */
     const char *bytes;
     size_t length;
-    gw_buffer *buffer; /* when sending: what holds the bytes, if they may be shared */
+    gw_buffer *buffer; /* what holds the bytes, if they may be shared or kept */
 } gw_packet;
 
 static inline bool gw_packet_is_numbered(gw_packet_kind kind)

@@ -291,6 +291,9 @@ bool gw_zeromq_read_on(gw_link *link, gw_link_event *event)
         gw_error_set(&link->mistake, GW_ERR_PROTOCOL, "a dialler must not set a routing id");
         event->kind = GW_LINK_GARBAGE;
     }
+    if (event->kind == GW_LINK_PACKET && event->packet.kind == GW_PACKET_TENSOR &&
+        event->packet.bytes == zmq_msg_data(&frames->payload))
+        event->packet.buffer = gw_frames_keep_payload(frames);
     if (event->kind == GW_LINK_PACKET && (zeromq->read_offset += event->packet.length) < length)
         zeromq->reading = self;
     return true;
