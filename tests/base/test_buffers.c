@@ -45,11 +45,31 @@ static void old_blocks_make_way_for_new_ones(void **state)
     assert_false(is_mapped(use_buffer(513 * (size_t)MIB)));
 }
 
+static void a_buffer_adopts_the_bytes_of_one_of_its_size_and_keeps_them_alive(void **state)
+{
+    (void)state;
+    gw_buffer *buffer = gw_buffer_create(8 * MIB);
+    gw_buffer *shorter = gw_buffer_create(MIB);
+    gw_buffer *source = gw_buffer_create(8 * MIB);
+    char *bytes = source->bytes;
+    assert_false(gw_buffer_adopt(buffer, shorter));
+    assert_true(gw_buffer_adopt(buffer, source));
+    assert_ptr_equal(buffer->bytes, bytes);
+    gw_object_release(shorter);
+    gw_object_release(source);
+    gw_buffers_trim(gw_deadline_after(2001));
+    assert_true(is_mapped(bytes));
+    gw_object_release(buffer);
+    gw_buffers_trim(gw_deadline_after(2001));
+    assert_false(is_mapped(bytes));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_block_is_used_again_until_it_has_lain_for_a_while),
         cmocka_unit_test(old_blocks_make_way_for_new_ones),
+        cmocka_unit_test(a_buffer_adopts_the_bytes_of_one_of_its_size_and_keeps_them_alive),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
