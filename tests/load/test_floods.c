@@ -11,17 +11,18 @@ typedef struct flood {
     int callers, calls; /* the calls are shared out among the callers */
     int64_t bytes, work_microseconds;
     bool is_one_way;
-    double most_mib;
 } flood;
+
+/* Twice the budget. Small requests lie in the malloc arena of whichever thread read them, and each
+ * arena keeps its own peak. With no bound, the least of these floods would take 900 MiB. */
+static const double most_mib = 128;
 
 enum { ONE_CALLER, SIX_CALLERS, ONE_WAY, SIX_ONE_WAY, TINY_ONE_WAY };
 
 static const flood floods[] = {
-    [ONE_CALLER] = {1, 3000, 1 << 20, 3000, false, 128},
-    [SIX_CALLERS] = {6, 3000, 1 << 20, 3000, false, 128},
-    [ONE_WAY] = {1, 3000, 1 << 20, 3000, true, 128},
-    [SIX_ONE_WAY] = {6, 3000, 1 << 20, 3000, true, 128},
-    [TINY_ONE_WAY] = {2, 400000, 1, 30, true, 80},
+    [ONE_CALLER] = {1, 3000, 1 << 20, 3000, false}, [SIX_CALLERS] = {6, 3000, 1 << 20, 3000, false},
+    [ONE_WAY] = {1, 3000, 1 << 20, 3000, true},     [SIX_ONE_WAY] = {6, 3000, 1 << 20, 3000, true},
+    [TINY_ONE_WAY] = {2, 400000, 1, 30, true},
 };
 
 static atomic_int consumed_calls;
@@ -96,7 +97,7 @@ static void withstand(int which)
     print_message("%d calls took %.1f s and added %.1f MiB to the peak\n", plan->calls,
                   milliseconds_since(start) / 1000, added);
     assert_int_equal(count_consumed(scope), plan->calls);
-    assert_true(added < plan->most_mib);
+    assert_true(added < most_mib);
     leave_job();
 }
 

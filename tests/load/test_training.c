@@ -2,10 +2,7 @@
 #include "tests/support/footprint.h"
 #include "tests/support/job.h"
 
-enum { SERVERS = 2, TRAINERS = 4, WARM_UP_STEPS = 2000, STEPS = 10000 };
-
-/* What a leak of about 50 bytes in each step would come to on a server. */
-static const double most_growth_mib = 2;
+enum { SERVERS = 2, TRAINERS = 4, WARM_UP_STEPS = 2000, STEPS = 10000, POOL_EMPTIES_MS = 2500 };
 
 static const char *const names[SERVERS + TRAINERS] = {"server0", "server1", "first",
                                                       "second",  "third",   "fourth"};
@@ -28,35 +25,50 @@ static void train(gw_scope *scope, int64_t steps)
             counter(scope, names[i], "contexts") + counter(scope, names[i], "owned_values") == 0);
 }
 
-static void four_trainers_of_a_split_transformer_leave_memory_flat(void **state)
+static void assert_flat(bool counts_pages, double most_growth_mib)
 {
-    (void)state;
     gw_scope *scope = enter_job(GW_NODE_OPTIONS());
     pid_t processes[GW_COUNT_OF(names)];
-    double memory[GW_COUNT_OF(names)];
+    double mib[2][GW_COUNT_OF(names)];
     for (size_t i = 0; i < GW_COUNT_OF(names); i++)
         processes[i] =
             adopt_member(add_peer(scope, i < SERVERS ? "server" : "worker", names[i]))->process;
-    train(scope, WARM_UP_STEPS);
-    for (size_t i = 0; i < GW_COUNT_OF(names); i++)
-        memory[i] = private_mib(processes[i]);
-    gw_time start = gw_now();
-    train(scope, STEPS);
-    print_message("%d steps each took %.1f s\n", STEPS, milliseconds_since(start) / 1000);
+    for (int round = 0; round < 2; round++) {
+        train(scope, round ? STEPS : WARM_UP_STEPS);
+        sleep_ms(POOL_EMPTIES_MS);
+        for (size_t i = 0; i < GW_COUNT_OF(names); i++)
+            mib[round][i] = counts_pages ? private_mib(processes[i])
+                                         : (double)ask(scope, names[i], "heap_in_use") / (1 << 20);
+    }
     bool is_flat = true;
     for (size_t i = 0; i < GW_COUNT_OF(names); i++) {
-        double now = private_mib(processes[i]);
-        print_message("%s: from %.1f to %.1f MiB\n", names[i], memory[i], now);
-        is_flat &= now - memory[i] < most_growth_mib;
+        print_message("%s: from %.2f to %.2f MiB\n", names[i], mib[0][i], mib[1][i]);
+        is_flat &= mib[1][i] - mib[0][i] < most_growth_mib;
     }
     assert_true(is_flat);
     leave_job();
 }
 
+/* The pages creep up while each thread's malloc arena and cache find their peak. */
+static void four_trainers_of_a_split_transformer_take_few_more_pages(void **state)
+{
+    (void)state;
+    assert_flat(true, 6);
+}
+
+/* Without those caches, whose blocks count as in use. One block left by each step would fail it. */
+static void four_trainers_of_a_split_transformer_leak_nothing(void **state)
+{
+    (void)state;
+    setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", 1);
+    assert_flat(false, 0.3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        job_test(four_trainers_of_a_split_transformer_leave_memory_flat),
+        job_test(four_trainers_of_a_split_transformer_take_few_more_pages),
+        job_test(four_trainers_of_a_split_transformer_leak_nothing),
     };
     enter_sandbox();
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,8 @@
 #include "tests/support/check.h"
 #include "tests/support/functions.h"
 
+#include <malloc.h>
+
 #define ARG(index) gw_arg(scope, args, index)
 
 gw_value *small_model(gw_scope *scope, gw_value *weights, gw_args inputs, void *data)
@@ -185,9 +187,16 @@ FUNCTION(train_stages)
     return gw_float(scope, loss);
 }
 
+/* The bytes that are allocated, which unlike pages do not depend on how they lie. */
+FUNCTION(heap_in_use)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return gw_int(scope, (int64_t)(heap.uordblks + heap.hblkhd));
+}
+
 void register_training_functions(gw_node *node)
 {
     OFFER(coded_module), OFFER(coded_modules), OFFER(attach_and_run), OFFER(context_id);
     OFFER(own_gradient), OFFER(brittle), OFFER(sluggish), OFFER(slow_steps_taken), OFFER(steep);
-    OFFER(average), OFFER(train_stages);
+    OFFER(average), OFFER(train_stages), OFFER(heap_in_use);
 }
