@@ -4,6 +4,8 @@
 #include "kernels/ops.h"
 #include "tests/support/check.h"
 #include "tests/support/public_ops.h"
+#include "tests/support/shell.h"
+#include "train/program.h"
 
 #include <jansson.h>
 
@@ -13,10 +15,12 @@ typedef struct trial {
     const json_t *line;
     gw_dtype dtype; /* that stands for the line's f64 */
     arrangement arranged;
-    bool copies_inputs; /* once they are arranged */
+    bool copies_inputs;         /* once they are arranged */
+    gw_function *run_elsewhere; /* in place of run_steps, if set */
 } trial;
 
 static json_t *lines;
+static gw_node *node; /* NULL unless a test needs one */
 
 static int read_fixtures(void **state)
 {
@@ -105,11 +109,13 @@ static gw_value *reversed(gw_scope *scope, gw_value *x)
  */
 static gw_value *arrange(gw_scope *scope, gw_value *x, arrangement how)
 {
+    if (how == CONTIGUOUS)
+        return x;
     gw_shape shape = gw_shape_of(scope, x);
     gw_value *junk = gw_full(scope, gw_dtype_of(scope, x), shape, 99);
     if (how == SPACED)
         return gw_select(scope, gw_stack(scope, -1, GW_ARGS(junk, x)), -1, 1);
-    if (how == CONTIGUOUS || !shape.rank)
+    if (!shape.rank)
         return x;
     if (how == COLUMN_MAJOR)
         return reversed(scope, gw_clone(scope, reversed(scope, x)));
@@ -167,7 +173,7 @@ static gw_value *run_steps(gw_scope *scope, gw_args inputs, void *data)
 static gw_args outcome_of(gw_scope *scope, trial *run)
 {
     gw_args inputs = inputs_of(scope, run);
-    gw_value *result = run_steps(scope, inputs, run);
+    gw_value *result = (run->run_elsewhere ? run->run_elsewhere : run_steps)(scope, inputs, run);
     gw_row outcome = {.scope = scope};
     gw_row_add(&outcome, result);
     if (result && ((gw_tensor *)result)->history.tape) {
@@ -287,7 +293,7 @@ static int attempt(void (*compare)(gw_scope *, trial *), trial run, size_t index
     if ((run.dtype != GW_F64 && lacks(run.line, "any_type")) ||
         (run.arranged != CONTIGUOUS && lacks(run.line, "any_strides")))
         return 0;
-    gw_scope *scope = gw_scope_begin(NULL, &GW_SCOPE_OPTIONS(.record_gradients = true));
+    gw_scope *scope = gw_scope_begin(node, &GW_SCOPE_OPTIONS(.record_gradients = true));
     compare(scope, &run);
     if (gw_scope_end(scope) == GW_OK)
         return 0;
@@ -308,7 +314,7 @@ static int on_every_path_and_type(void (*compare)(gw_scope *, trial *), arrangem
         for (size_t i = 0; i < json_array_size(lines); i++) {
             for (size_t k = 0; k < GW_COUNT_OF(dtypes); k++)
                 failures += attempt(
-                    compare, (trial){json_array_get(lines, i), dtypes[k], arranged, false}, i);
+                    compare, (trial){json_array_get(lines, i), dtypes[k], .arranged = arranged}, i);
         }
     }
     return failures;
@@ -335,8 +341,62 @@ static void both_modes_agree_with_finite_differences(void **state)
         const json_t *line = json_array_get(lines, i);
         for (arrangement how = CONTIGUOUS; how <= COLUMN_MAJOR && !lacks(line, "smooth"); how++)
             failures +=
-                attempt(compare_with_finite_differences, (trial){line, GW_F64, how, false}, i);
+                attempt(compare_with_finite_differences, (trial){line, GW_F64, .arranged = how}, i);
     }
+    assert_int_equal(failures, 0);
+}
+
+static gw_value *run_on_references(gw_scope *scope, gw_args inputs, void *run)
+{
+    gw_row references = {.scope = scope};
+    for (size_t i = 0; i < inputs.count; i++)
+        gw_row_add(&references, gw_share(scope, inputs.items[i]));
+    return gw_fetch(scope, run_steps(scope, gw_row_args(&references), run));
+}
+
+static gw_value *as_model(gw_scope *scope, gw_value *weights, gw_args inputs, void *run)
+{
+    (void)weights;
+    return run_steps(scope, inputs, run);
+}
+
+static gw_value *run_described(gw_scope *scope, gw_args inputs, void *run)
+{
+    gw_program *program =
+        gw_program_read(scope, gw_describe(scope, as_model, NULL, inputs.count, run), 0);
+    return program ? gw_program_run(scope, gw_map(scope, GW_NO_ARGS), inputs, program) : NULL;
+}
+
+static bool has_step_like(const json_t *line, const char *words)
+{
+    size_t i;
+    const json_t *step;
+    json_array_foreach (json_object_get(line, "steps"), i, step) {
+        if (strstr(name_of(step), words))
+            return true;
+    }
+    return false;
+}
+
+static void ops_on_references_and_in_descriptions_give_the_same(void **state)
+{
+    (void)state;
+    node = gw_node_create(&GW_NODE_OPTIONS(.key = TEST_KEY));
+    assert_ok(gw_node_join(node));
+    int failures = 0;
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        const json_t *line = json_array_get(lines, i);
+        if (!json_array_size(json_object_get(line, "inputs")) || has_step_like(line, "in_place") ||
+            has_step_like(line, "assign"))
+            continue;
+        failures += attempt(compare_with_pytorch,
+                            (trial){line, GW_F64, .run_elsewhere = run_on_references}, i);
+        if (!has_step_like(line, "split"))
+            failures += attempt(compare_with_pytorch,
+                                (trial){line, GW_F64, .run_elsewhere = run_described}, i);
+    }
+    assert_ok(gw_node_close(node));
+    node = NULL;
     assert_int_equal(failures, 0);
 }
 
@@ -347,7 +407,7 @@ static void meta_tensors_get_the_same_types_and_shapes(void **state)
     for (size_t i = 0; i < json_array_size(lines); i++) {
         const json_t *line = json_array_get(lines, i);
         if (strcmp(name_of(json_array_get(json_object_get(line, "steps"), 0)), "strip_pad") != 0)
-            failures += attempt(compare_meta, (trial){line, GW_F64, CONTIGUOUS, false}, i);
+            failures += attempt(compare_meta, (trial){line, .dtype = GW_F64}, i);
     }
     assert_int_equal(failures, 0);
 }
@@ -384,6 +444,7 @@ int main(void)
         cmocka_unit_test(values_and_gradients_are_pytorchs),
         cmocka_unit_test(an_expanded_input_gives_what_its_copy_does),
         cmocka_unit_test(both_modes_agree_with_finite_differences),
+        cmocka_unit_test(ops_on_references_and_in_descriptions_give_the_same),
         cmocka_unit_test(meta_tensors_get_the_same_types_and_shapes),
         cmocka_unit_test(every_op_has_a_case_with_an_empty_input_and_one_without),
     };
