@@ -8,7 +8,7 @@
 typedef struct gw_buffer {
     gw_object object;
     size_t size;
-    char *bytes; /* never NULL; aligned to 64, or to 8 if they were adopted */
+    char *bytes;              /* never NULL; aligned to 64, or to 8 if they were adopted */
     struct gw_buffer *source; /* held: the one whose bytes it has adopted */
 } gw_buffer;
 

@@ -170,7 +170,8 @@ static void close_frame(void *self)
 gw_buffer *gw_frames_keep_payload(gw_incoming_frames *frames)
 {
     size_t size = frames->has_payload ? zmq_msg_size(&frames->payload) : 0;
-    kept_frame *kept = size > LARGEST_COPIED_CHUNK ? gw_object_create(sizeof *kept, close_frame) : NULL;
+    kept_frame *kept =
+        size > LARGEST_COPIED_CHUNK ? gw_object_create(sizeof *kept, close_frame) : NULL;
     if (!kept)
         return NULL;
     zmq_msg_init(&kept->frame);
