@@ -1,7 +1,10 @@
 #include "base/heap.h"
 
+#include "base/clock.h"
+
 #include <malloc.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
@@ -90,4 +93,18 @@ void gw_heap_expect_large_blocks(void)
 {
     void *volatile block = malloc(LARGE_BLOCK);
     free(block);
+}
+
+void gw_heap_trim(void)
+{
+    enum { LEAST_PAUSE_MS = 2000, PAUSE_IN_TRIMS = 1000 };
+    static _Atomic gw_time due;
+    gw_time start = gw_now();
+    gw_time was_due = due;
+    if (start < was_due || !atomic_compare_exchange_strong(&due, &was_due, GW_NEVER))
+        return;
+    malloc_trim(0);
+    gw_time pause = (gw_now() - start) * PAUSE_IN_TRIMS;
+    gw_time least = (gw_time)LEAST_PAUSE_MS * GW_MILLISECOND;
+    due = start + (pause > least ? pause : least);
 }

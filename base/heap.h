@@ -17,3 +17,8 @@ void gw_heap_rest(void);
 /* Has malloc keep freed memory of a few MiB at hand, as it does by itself once a program has freed
  * a large block. It changes nothing if the program has tuned malloc. */
 void gw_heap_expect_large_blocks(void);
+
+/* Gives back the free pages in malloc's arenas, of which each would otherwise keep its own peak for
+ * ever. Call it as often as you like: it acts every 2 s at most, and takes at most 0.1% of the
+ * time. */
+void gw_heap_trim(void);

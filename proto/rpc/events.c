@@ -49,8 +49,11 @@ static void act_on(gw_node *node, gw_transport_event *event)
         gw_node_deliver(node, event->peer, &event->delivery);
         return;
     }
-    if (event->kind == GW_TRANSPORT_TICK)
+    if (event->kind == GW_TRANSPORT_TICK) {
         gw_buffers_trim(gw_now());
+        if (node->settings.role == GW_ROLE_SERVER) /* a worker's heap is mostly its program's */
+            gw_heap_trim();
+    }
     for (size_t i = 0; i < node->services.count; i++) {
         const gw_service *service = node->services.items[i].service;
         void *state = node->services.items[i].state;

@@ -49,14 +49,14 @@ static void assert_flat(bool counts_pages, double most_growth_mib)
     leave_job();
 }
 
-/* The pages creep up while each thread's malloc arena and cache find their peak. */
-static void four_trainers_of_a_split_transformer_take_few_more_pages(void **state)
+static void four_trainers_of_a_split_transformer_keep_their_pages_level(void **state)
 {
     (void)state;
-    assert_flat(true, 6);
+    assert_flat(true, 2);
 }
 
-/* Without those caches, whose blocks count as in use. One block left by each step would fail it. */
+/* Without malloc's caches, whose blocks count as in use. One block left by each step would fail it.
+ */
 static void four_trainers_of_a_split_transformer_leak_nothing(void **state)
 {
     (void)state;
@@ -67,7 +67,7 @@ static void four_trainers_of_a_split_transformer_leak_nothing(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        job_test(four_trainers_of_a_split_transformer_take_few_more_pages),
+        job_test(four_trainers_of_a_split_transformer_keep_their_pages_level),
         job_test(four_trainers_of_a_split_transformer_leak_nothing),
     };
     enter_sandbox();
