@@ -13,11 +13,6 @@ typedef struct modules {
     gw_dict by_name; /* held, until the server closes */
 } modules;
 
-static void release(void *object)
-{
-    gw_object_release(object);
-}
-
 /* The one of that name, which is the candidate if there was none. That may be NULL. */
 static gw_kept_module *settle(gw_scope *scope, modules *state, const char *name,
                               gw_kept_module *candidate)
@@ -36,10 +31,10 @@ static gw_kept_module *build(gw_scope *scope, const char *name, gw_value *descri
                              uint64_t seed)
 {
     gw_program *program = gw_program_read(scope, description, seed);
-    return gw_module_create(scope,
-                            &GW_MODULE_CODE(.name = name, .forward = gw_program_run,
-                                            .weights = gw_get(scope, description, "weights"),
-                                            .data = gw_object_retain(program), .destroy = release));
+    return gw_module_create(scope, &GW_MODULE_CODE(.name = name, .forward = gw_program_run,
+                                                   .weights = gw_get(scope, description, "weights"),
+                                                   .data = gw_object_retain(program),
+                                                   .destroy = gw_object_release));
 }
 
 static gw_value *serve_open(gw_scope *scope, gw_args args, void *state)
@@ -61,7 +56,7 @@ static gw_value *serve_open(gw_scope *scope, gw_args args, void *state)
 static void on_close(gw_node *node, void *state, gw_error *error)
 {
     (void)node, (void)error;
-    gw_dict_clear(&((modules *)state)->by_name, release);
+    gw_dict_clear(&((modules *)state)->by_name, gw_object_release);
 }
 
 static void count(gw_node *node, void *data, gw_row *counters)

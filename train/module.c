@@ -106,18 +106,13 @@ static gw_value *set_training(gw_scope *scope, gw_args args, void *module)
     return NULL;
 }
 
-static void release_module(void *module)
-{
-    gw_object_release(module);
-}
-
 gw_value *gw_module_share(gw_scope *scope, gw_kept_module *module)
 {
     static const gw_method methods[] = {{GW_MODULE_FORWARD, forward},
                                         {GW_MODULE_WEIGHTS, list_weights},
                                         {GW_MODULE_SET_TRAINING, set_training},
                                         {NULL, NULL}};
-    return gw_share_object(scope, methods, gw_object_retain(module), release_module);
+    return gw_share_object(scope, methods, gw_object_retain(module), gw_object_release);
 }
 
 gw_value *gw_share_module(gw_scope *scope, const gw_module_code *code)

@@ -52,24 +52,25 @@ typedef struct gw_optimizer_options {
     bool centered;                                          /* RMSprop */
 } gw_optimizer_options;
 
+/* The first two are no part of the API, and may change. */
 /* clang-format off */
-#define GW_OPTIMIZER_OPTIONS(name, rate, ...)                                                      \
+#define GW_INTERNAL_OPTIMIZER(name, rate, ...)                                                     \
     ((gw_optimizer_options){.size = sizeof(gw_optimizer_options),                                  \
                             .algorithm = GW_ALGORITHM_##name, .learning_rate = (rate), __VA_ARGS__})
-#define GW_ADAM_OPTIONS(name, ...)                                                                 \
-    GW_OPTIMIZER_OPTIONS(name, 1e-3, .epsilon = 1e-8, .beta1 = 0.9, .beta2 = 0.999, __VA_ARGS__)
+#define GW_INTERNAL_ADAM(name, ...)                                                                \
+    GW_INTERNAL_OPTIMIZER(name, 1e-3, .epsilon = 1e-8, .beta1 = 0.9, .beta2 = 0.999, __VA_ARGS__)
 
-#define GW_SGD(...)         GW_OPTIMIZER_OPTIONS(SGD, 1e-3, __VA_ARGS__)
-#define GW_ADAM(...)        GW_ADAM_OPTIONS(ADAM, __VA_ARGS__)
-#define GW_ADAMW(...)       GW_ADAM_OPTIONS(ADAMW, .weight_decay = 1e-2, __VA_ARGS__)
-#define GW_SPARSE_ADAM(...) GW_ADAM_OPTIONS(SPARSE_ADAM, __VA_ARGS__)
-#define GW_ADAGRAD(...)     GW_OPTIMIZER_OPTIONS(ADAGRAD, 1e-2, .epsilon = 1e-10, __VA_ARGS__)
-#define GW_ROW_ADAGRAD(...) GW_OPTIMIZER_OPTIONS(ROW_ADAGRAD, 1e-2, .epsilon = 1e-10, __VA_ARGS__)
+#define GW_SGD(...)         GW_INTERNAL_OPTIMIZER(SGD, 1e-3, __VA_ARGS__)
+#define GW_ADAM(...)        GW_INTERNAL_ADAM(ADAM, __VA_ARGS__)
+#define GW_ADAMW(...)       GW_INTERNAL_ADAM(ADAMW, .weight_decay = 1e-2, __VA_ARGS__)
+#define GW_SPARSE_ADAM(...) GW_INTERNAL_ADAM(SPARSE_ADAM, __VA_ARGS__)
+#define GW_ADAGRAD(...)     GW_INTERNAL_OPTIMIZER(ADAGRAD, 1e-2, .epsilon = 1e-10, __VA_ARGS__)
+#define GW_ROW_ADAGRAD(...) GW_INTERNAL_OPTIMIZER(ROW_ADAGRAD, 1e-2, .epsilon = 1e-10, __VA_ARGS__)
 #define GW_RMSPROP(...)                                                                            \
-    GW_OPTIMIZER_OPTIONS(RMSPROP, 1e-2, .epsilon = 1e-8, .alpha = 0.99, __VA_ARGS__)
+    GW_INTERNAL_OPTIMIZER(RMSPROP, 1e-2, .epsilon = 1e-8, .alpha = 0.99, __VA_ARGS__)
 #define GW_FTRL(...)                                                                               \
-    GW_OPTIMIZER_OPTIONS(FTRL, 1e-3, .initial_accumulator = 0.1, .learning_rate_power = -0.5,      \
-                         __VA_ARGS__)
+    GW_INTERNAL_OPTIMIZER(FTRL, 1e-3, .initial_accumulator = 0.1, .learning_rate_power = -0.5,     \
+                          __VA_ARGS__)
 /* clang-format on */
 
 /* Settings, and the weights that they are for.
