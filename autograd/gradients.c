@@ -55,8 +55,9 @@ static gw_value *scaled(gw_scope *scope, gw_value *gradient, gw_value *factor)
 {
     if (gradient->kind != GW_SPARSE)
         return GW_RUN(mul, gradient, factor);
-    return gw_sparse(scope, gw_sparse_height(scope, gradient), gw_sparse_indices(scope, gradient),
-                     GW_RUN(mul, gw_sparse_values(scope, gradient), factor));
+    return gw_sparse_of(scope, gw_sparse_height(scope, gradient),
+                        gw_sparse_raw_indices(scope, gradient),
+                        GW_RUN(mul, gw_sparse_values(scope, gradient), factor));
 }
 
 void gw_gradient_scale(gw_scope *scope, gw_value **total, gw_value *factor)
@@ -112,9 +113,9 @@ static gw_value *copy_one(gw_scope *scope, gw_value *tensor, void *unused)
     (void)unused;
     if (tensor->kind == GW_TENSOR)
         return (gw_value *)gw_snapshot(scope, (gw_tensor *)tensor);
-    return gw_sparse(scope, gw_sparse_height(scope, tensor),
-                     GW_RUN(clone, gw_sparse_indices(scope, tensor)),
-                     GW_RUN(clone, gw_sparse_values(scope, tensor)));
+    return gw_sparse_of(scope, gw_sparse_height(scope, tensor),
+                        GW_RUN(clone, gw_sparse_raw_indices(scope, tensor)),
+                        GW_RUN(clone, gw_sparse_values(scope, tensor)));
 }
 
 gw_value *gw_gradient_copy(gw_scope *scope, gw_value *gradient)

@@ -29,10 +29,46 @@ gw_value *gw_as_named_leaf(gw_scope *scope, gw_value *tensor, const char *name)
     gw_tensor *leaf = copy_of_floats(scope, tensor);
     if (leaf && context) {
         pthread_mutex_lock(&context->lock);
-        gw_tape_record_named(scope, &context->tape, leaf, name);
+        gw_tape_record_named(scope, &context->tape, leaf, &leaf->layout, name);
         pthread_mutex_unlock(&context->lock);
     }
     return gw_ok(scope) ? (gw_value *)leaf : NULL;
+}
+
+enum { TABLE, KEYS, ROWS };
+
+static gw_value *give_rows(gw_scope *scope, gw_args args, gw_value **saved, void *unused)
+{
+    (void)unused;
+    *saved = gw_arg(scope, args, KEYS);
+    return gw_arg(scope, args, ROWS);
+}
+
+static gw_value *key_gradient(gw_scope *scope, gw_value *keys, gw_value *gradient, void *unused)
+{
+    (void)unused;
+    return gw_list(scope, GW_ARGS(gw_sparse_of(scope, GW_KEYED, keys, gradient), gw_nil(scope),
+                                  gw_nil(scope)));
+}
+
+gw_value *gw_as_rows_of(gw_scope *scope, gw_value *rows, gw_value *keys, const char *name)
+{
+    gw_context *context = scope->context;
+    const gw_tensor *given = gw_as_tensor(scope, rows);
+    if (!given || !context)
+        return given ? rows : NULL;
+    gw_layout layout = given->layout;
+    layout.dims[0] = 0;
+    gw_tensor *table = gw_tensor_create(scope, &layout); /* no tensor could have all its rows */
+    if (!table)
+        return NULL;
+    layout.dims[0] = GW_KEYED;
+    pthread_mutex_lock(&context->lock);
+    gw_tape_record_named(scope, &context->tape, table, &layout, name);
+    pthread_mutex_unlock(&context->lock);
+    return gw_apply(scope,
+                    &GW_CUSTOM_OP(.name = "lookup", .forward = give_rows, .backward = key_gradient),
+                    GW_ARGS([TABLE] = &table->value, [KEYS] = keys, [ROWS] = rows));
 }
 
 /* With a gradient that is about to be added, a leaf that has no entry gets one. */

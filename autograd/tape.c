@@ -109,6 +109,11 @@ gw_entry *gw_tape_named_leaf(gw_scope *scope, gw_tape *tape, const gw_layout *la
 {
     gw_key key = gw_text_key(name);
     gw_entry *leaf = gw_dict_get(&tape->named_leaves, key);
+    if (leaf && !gw_layout_equal(&leaf->layout, layout)) {
+        gw_fail(scope, GW_ERR_INVALID, "this context has used '%s' as %s, and now it is %s", name,
+                GW_SHOW(&leaf->layout), GW_SHOW(layout));
+        return NULL;
+    }
     return leaf ? leaf
                 : add_leaf(scope, tape, &tape->named_leaves, key, layout, gw_string(scope, name));
 }
@@ -124,9 +129,10 @@ void gw_tape_record_received(gw_scope *scope, gw_tape *tape, gw_tensor *tensor, 
     set_history(tape, tensor, entry);
 }
 
-void gw_tape_record_named(gw_scope *scope, gw_tape *tape, gw_tensor *tensor, const char *name)
+void gw_tape_record_named(gw_scope *scope, gw_tape *tape, gw_tensor *tensor,
+                          const gw_layout *layout, const char *name)
 {
-    const gw_entry *leaf = gw_tape_named_leaf(scope, tape, &tensor->layout, name);
+    const gw_entry *leaf = gw_tape_named_leaf(scope, tape, layout, name);
     if (leaf)
         set_history(tape, tensor, leaf);
 }

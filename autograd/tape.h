@@ -101,7 +101,8 @@ bool gw_tape_add(gw_scope *scope, gw_tape *tape, gw_entry *entry, gw_tensor *ten
 void gw_tape_record_received(gw_scope *scope, gw_tape *tape, gw_tensor *tensor, uint32_t from,
                              uint64_t edge);
 /* All tensors of one name are one leaf. */
-void gw_tape_record_named(gw_scope *scope, gw_tape *tape, gw_tensor *tensor, const char *name);
+void gw_tape_record_named(gw_scope *scope, gw_tape *tape, gw_tensor *tensor,
+                          const gw_layout *layout, const char *name);
 
 /* Returns the edge, or 0 if the tensor has no gradient. */
 uint64_t gw_tape_record_sent(gw_scope *scope, gw_tape *tape, gw_tensor *tensor, uint32_t to);

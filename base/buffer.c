@@ -172,7 +172,24 @@ bool gw_buffer_adopt(gw_buffer *buffer, gw_buffer *source)
     return true;
 }
 
+gw_buffer *gw_buffer_slice(gw_buffer *whole, size_t offset, size_t size)
+{
+    gw_buffer *slice = gw_object_create(sizeof *slice, release_source);
+    if (slice) {
+        slice->size = size;
+        slice->bytes = whole->bytes + offset;
+        slice->source = gw_object_retain(whole);
+    }
+    return slice;
+}
+
+size_t gw_buffer_extent(const gw_buffer *buffer)
+{
+    return buffer->source ? gw_buffer_extent(buffer->source) : buffer->size;
+}
+
 bool gw_buffer_is_private(const gw_buffer *buffer)
 {
-    return atomic_load_explicit(&buffer->object.holders, memory_order_acquire) == 1;
+    return atomic_load_explicit(&buffer->object.holders, memory_order_acquire) == 1 &&
+           (!buffer->source || gw_buffer_is_private(buffer->source));
 }

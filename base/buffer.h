@@ -8,8 +8,8 @@
 typedef struct gw_buffer {
     gw_object object;
     size_t size;
-    char *bytes;              /* never NULL; aligned to 64, or to 8 if they were adopted */
-    struct gw_buffer *source; /* held: the one whose bytes it has adopted */
+    char *bytes; /* never NULL; aligned to 64, or to an element if they are another's */
+    struct gw_buffer *source; /* held: the one whose bytes it has, or a part of them */
 } gw_buffer;
 
 /* The bytes are not initialised. NULL when out of memory. */
@@ -18,6 +18,12 @@ gw_buffer *gw_buffer_create(size_t size);
 /* Has a buffer that nobody has used yet take the bytes of another of its size, in place of a copy.
  * Nobody else may read those afterwards. False if the two do not suit. */
 bool gw_buffer_adopt(gw_buffer *buffer, gw_buffer *source);
+
+/* A part of another's bytes, which it holds. NULL when out of memory. */
+gw_buffer *gw_buffer_slice(gw_buffer *whole, size_t offset, size_t size);
+
+/* The size of the memory that its bytes are a part of. */
+size_t gw_buffer_extent(const gw_buffer *buffer);
 
 /* Whether nobody but the caller holds it, so that writing to it disturbs no reader. */
 bool gw_buffer_is_private(const gw_buffer *buffer);

@@ -1,12 +1,15 @@
 #include "base/heap.h"
 
+#include "base/array.h"
 #include "base/clock.h"
 
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { STEP = 32, RANK_COUNT = 64, SMALL_CACHE = 32 << 10, LARGE_BLOCK = 16 << 20 };
 
@@ -107,4 +110,22 @@ void gw_heap_trim(void)
     gw_time pause = (gw_now() - start) * PAUSE_IN_TRIMS;
     gw_time least = (gw_time)LEAST_PAUSE_MS * GW_MILLISECOND;
     due = start + (pause > least ? pause : least);
+}
+
+static size_t limit_in(const char *path)
+{
+    char text[32] = "";
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return SIZE_MAX;
+    size_t limit = fgets(text, sizeof text, file) ? strtoull(text, NULL, 10) : 0;
+    fclose(file);
+    return limit ? limit : SIZE_MAX;
+}
+
+size_t gw_memory_size(void)
+{
+    size_t of_cgroup = gw_smaller(limit_in("/sys/fs/cgroup/memory.max"),
+                                  limit_in("/sys/fs/cgroup/memory/memory.limit_in_bytes"));
+    return gw_smaller((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE), of_cgroup);
 }

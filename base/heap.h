@@ -22,3 +22,6 @@ void gw_heap_expect_large_blocks(void);
  * ever. Call it as often as you like: it acts every 2 s at most, and takes at most 0.1% of the
  * time. */
 void gw_heap_trim(void);
+
+/* The bytes that this process could have: the machine's, or fewer if its cgroup says so. */
+size_t gw_memory_size(void);

@@ -121,3 +121,11 @@ bool gw_scope_at_end(gw_scope *scope, void (*run)(gw_scope *, void *), void *arg
     gw_scope_no_memory(scope);
     return false;
 }
+
+void gw_scope_make_plain(gw_scope *scope)
+{
+    gw_object_release(scope->context);
+    gw_object_release(scope->modes);
+    scope->context = NULL;
+    scope->modes = NULL;
+}

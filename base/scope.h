@@ -52,6 +52,10 @@ void gw_scope_clear(gw_scope *scope);
 /* Clears a child, and hands its parent its error or else the result, which may be NULL. */
 void *gw_scope_leave_child(gw_scope *child, gw_scope *parent, void *result);
 
+/* For the library's own work on tensors, which is to be real and unrecorded whatever the program
+ * has asked for. */
+void gw_scope_make_plain(gw_scope *scope);
+
 /* Takes over one hold on an object and returns it. A NULL object is taken as lack of memory. If
  * that is so, or the scope has failed, the result is NULL and the hold is released. */
 void *gw_scope_own(gw_scope *scope, void *object);

@@ -145,7 +145,7 @@ void gw_value_print_json(gw_scope *scope, gw_value *value, FILE *to)
         break;
     case GW_SPARSE:
         fprintf(to, "{\"sparse\": %" PRId64 ", \"indices\": ", gw_sparse_height(scope, value));
-        print_tensor(scope, gw_sparse_indices(scope, value), to);
+        gw_value_print_json(scope, gw_sparse_indices(scope, value), to);
         fputs(", \"values\": ", to);
         print_tensor(scope, gw_sparse_values(scope, value), to);
         fputc('}', to);

@@ -45,6 +45,7 @@ static gw_status serve_until_stopped(gw_node *node, bool announce)
 int gw_command_serve(int argc, char **argv)
 {
     gw_node_options options = GW_NODE_OPTIONS(.role = GW_ROLE_SERVER);
+    int64_t memory_mib = 0;
     const gw_flag flags[] = {
         {"listen", "HOST:PORT", "where to listen; port 0 takes a free one",
          .text = &options.listen},
@@ -53,6 +54,8 @@ int gw_command_serve(int argc, char **argv)
         {"advertise", "HOST:PORT", "where others should dial, if not where it listens",
          .text = &options.advertise},
         {"name", "NAME", "in place of server0, server1 and so on", .text = &options.name},
+        {"memory-mib", "N", "the most for parameters; 0 is 3/4 of what there is",
+         .number = &memory_mib, .high = INT64_MAX >> 20},
         {"trace", "FILE", "on the first server: write a Chrome trace of the whole job",
          .text = &options.trace_file},
         GW_ENCRYPT_FLAG(&options.encrypt),
@@ -73,6 +76,7 @@ int gw_command_serve(int argc, char **argv)
     if (!is_placed_by_flags && !(role && strcmp(role, "server") == 0))
         gw_misuse(argv[0], "say where to listen, such as --listen 127.0.0.1:7100");
 
+    options.memory_bytes = memory_mib << 20;
     signal(SIGPIPE, SIG_IGN); /* a closed log is no reason to lose the parameters */
     gw_node *node = gw_node_create(&options);
     gw_offer_bench_functions(node);

@@ -1,27 +1,82 @@
 #include "client/batch.h"
 
+enum { MOST_ON_THEIR_WAY = 4 };
+
+static gw_batch_call *add_call(gw_batch *batch, uint32_t to)
+{
+    if (!GW_PUSH(batch->calls, (gw_batch_call){.to = to, .args = {.scope = batch->scope}}))
+        return gw_scope_no_memory(batch->scope);
+    gw_batch_call *call = &batch->calls.items[batch->calls.count - 1];
+    gw_row_extend(&call->args, batch->first);
+    return call;
+}
+
 void gw_batch_add(gw_batch *batch, uint32_t to, gw_args args)
 {
-    size_t at = 0;
-    while (at < batch->calls.count && batch->calls.items[at].to != to)
-        at++;
-    if (at == batch->calls.count) {
-        if (!GW_PUSH(batch->calls, (gw_batch_call){.to = to, .args = {.scope = batch->scope}})) {
-            gw_scope_no_memory(batch->scope);
-            return;
-        }
-        gw_row_extend(&batch->calls.items[at].args, batch->first);
+    gw_batch_call *call = NULL;
+    for (size_t i = 0; i < batch->calls.count && !call; i++) {
+        if (batch->calls.items[i].to == to && !batch->calls.items[i].is_alone)
+            call = &batch->calls.items[i];
     }
-    gw_row_extend(&batch->calls.items[at].args, args);
+    if (call || (call = add_call(batch, to)))
+        gw_row_extend(&call->args, args);
+}
+
+void gw_batch_add_alone(gw_batch *batch, uint32_t to, gw_args args, gw_tensor *landing)
+{
+    gw_batch_call *call = add_call(batch, to);
+    if (!call)
+        return;
+    gw_row_extend(&call->args, args);
+    call->is_alone = true;
+    call->landing = landing;
+}
+
+/* False if the one that it has waited for failed. */
+static bool await_way(const gw_batch *batch, size_t next)
+{
+    const gw_batch_call *calls = batch->calls.items;
+    for (size_t i = next, ahead = 0; calls[next].is_alone && i-- > 0;) {
+        ahead += calls[i].is_alone && calls[i].to == calls[next].to;
+        if (ahead < MOST_ON_THEIR_WAY)
+            continue;
+        gw_scope wait;
+        gw_scope_init_child(&wait, batch->scope);
+        gw_wait(&wait, calls[i].future);
+        gw_scope_clear(&wait);
+        gw_scope_fail_with(batch->scope, &wait.error);
+        break;
+    }
+    return gw_ok(batch->scope);
 }
 
 void gw_batch_start(gw_batch *batch, const char *function, gw_call_flags flags)
 {
-    for (size_t i = 0; i < batch->calls.count; i++) {
+    for (size_t i = 0; i < batch->calls.count && gw_ok(batch->scope) && await_way(batch, i); i++) {
         gw_batch_call *call = &batch->calls.items[i];
-        call->future =
-            gw_call_start(batch->scope, call->to, function, gw_row_args(&call->args), flags);
+        gw_args args = gw_row_args(&call->args);
+        call->future = call->landing ? gw_call_into(batch->scope, call->to, function, args,
+                                                    call->landing->buffer)
+                                     : gw_call_start(batch->scope, call->to, function, args, flags);
     }
+}
+
+gw_future *gw_batch_when_all(gw_batch *batch)
+{
+    gw_future **futures = gw_scope_allocate(batch->scope, batch->calls.count, sizeof(gw_future *));
+    for (size_t i = 0; futures && i < batch->calls.count; i++)
+        futures[i] = batch->calls.items[i].future;
+    return futures ? gw_when_all(batch->scope, (gw_futures){batch->calls.count, futures}) : NULL;
+}
+
+static void land(gw_scope *scope, const gw_tensor *landing, const gw_value *result)
+{
+    const gw_tensor *come = gw_as_readable(scope, result);
+    if (come && !gw_layout_equal(&come->layout, &landing->layout))
+        gw_fail(scope, GW_ERR_PROTOCOL, "%s came in place of %s", GW_SHOW(&come->layout),
+                GW_SHOW(&landing->layout));
+    else if (come && gw_elements(come) != gw_elements(landing))
+        memcpy(gw_elements(landing), gw_elements(come), landing->buffer->size);
 }
 
 /* A function that ran and then lost track of a call of its own leaves the outcome open too. */
@@ -40,6 +95,9 @@ void gw_batch_finish(gw_batch *batch)
         gw_scope_init_child(&wait, batch->scope);
         wait.error.status = GW_OK;
         gw_value *result = gw_wait(&wait, batch->calls.items[i].future);
+        batch->succeeded += result != NULL;
+        if (result && batch->calls.items[i].landing)
+            land(&wait, batch->calls.items[i].landing, result);
         if (result && batch->results)
             gw_row_add(batch->results, gw_keep_in(batch->scope, result));
         gw_scope_leave_child(&wait, batch->scope, NULL);

@@ -70,7 +70,7 @@ static gw_value *find_gradient(gw_scope *scope, gw_value *of)
         return NULL;
     if (!gw_is_parameter(of))
         return ask(scope, reference->owner, of, false);
-    gw_value *name = gw_target_on_wire(scope, of);
+    gw_value *name = gw_leaf_of(scope, of);
     return sum_over_holders(scope, name, gw_list_arg(scope, gw_holders_of(scope, GW_ARGS(name)), 0),
                             false);
 }

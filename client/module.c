@@ -38,21 +38,26 @@ static gw_args check(gw_scope *scope, const char *name, gw_value *description)
     return weights;
 }
 
-/* The description with a parameter in place of each first value. */
-static gw_value *for_server(gw_scope *scope, const char *name, gw_value *description,
-                            gw_args weights, uint32_t server)
+static gw_value *with_weights(gw_scope *scope, gw_value *description, const gw_row *weights)
+{
+    return gw_description(scope, gw_get(scope, description, "inputs"),
+                          gw_map(scope, gw_row_args(weights)), gw_get(scope, description, "steps"),
+                          gw_get(scope, description, "output"));
+}
+
+/* The description with a name in place of each first value, which is enough to compare it by. */
+static gw_value *by_names(gw_scope *scope, const char *name, gw_value *description, gw_args weights,
+                          uint32_t server)
 {
     gw_row handles = {.scope = scope};
     for (size_t i = 0; i < weights.count; i += 2) {
         gw_value *weight = weights.items[i + 1];
         if (weight->kind == GW_TENSOR)
             weight = gw_parameter_handle_for(scope, name_within(scope, name, weights.items[i]).text,
-                                             server);
+                                             0, server);
         gw_row_extend(&handles, GW_ARGS(weights.items[i], weight));
     }
-    return gw_description(scope, gw_get(scope, description, "inputs"),
-                          gw_map(scope, gw_row_args(&handles)), gw_get(scope, description, "steps"),
-                          gw_get(scope, description, "output"));
+    return with_weights(scope, description, &handles);
 }
 
 static gw_value *open_on(gw_scope *scope, uint32_t server, const char *name, gw_value *description,
@@ -66,26 +71,34 @@ static gw_value *open_on(gw_scope *scope, uint32_t server, const char *name, gw_
 static gw_value *create(gw_scope *scope, const char *name, const gw_module_options *options)
 {
     gw_args weights = check(scope, name, options->description);
-    uint32_t server = gw_place_named(scope, "module", name, options->server, true);
-    gw_value *description = for_server(scope, name, options->description, weights, server);
-    gw_value *existing = open_on(scope, server, name, description, gw_nil(scope));
+    uint32_t server = gw_place_module(scope, name, options->server, true);
+    gw_value *existing =
+        open_on(scope, server, name, by_names(scope, name, options->description, weights, server),
+                gw_nil(scope));
+    gw_row handles = {.scope = scope};
     for (size_t i = 0; i < weights.count && gw_ok(scope); i += 2) {
         gw_value *weight = weights.items[i + 1];
         if (weight->kind == GW_TENSOR)
-            gw_parameter(scope, name_within(scope, name, weights.items[i]).text,
-                         &GW_PARAMETER_OPTIONS(.init = weight, .optimizer = options->optimizer,
-                                               .server = gw_node_name_of(scope->node, server)));
+            weight =
+                gw_parameter(scope, name_within(scope, name, weights.items[i]).text,
+                             &GW_PARAMETER_OPTIONS(.init = weight, .optimizer = options->optimizer,
+                                                   .server = gw_node_name_of(scope->node, server),
+                                                   .consistency = options->consistency,
+                                                   .staleness = options->staleness,
+                                                   .members = options->members));
         else if (options->optimizer)
             gw_optimizer_add(scope, options->optimizer, weight);
+        gw_row_extend(&handles, GW_ARGS(weights.items[i], weight));
     }
     return gw_kind_of(existing) != GW_NIL
                ? existing
-               : open_on(scope, server, name, description, gw_int(scope, (int64_t)options->seed));
+               : open_on(scope, server, name, with_weights(scope, options->description, &handles),
+                         gw_int(scope, (int64_t)options->seed));
 }
 
 static gw_value *attach(gw_scope *scope, const char *name, const gw_module_options *options)
 {
-    uint32_t server = gw_place_named(scope, "module", name, options->server, false);
+    uint32_t server = gw_place_module(scope, name, options->server, false);
     gw_value *module = server ? open_on(scope, server, name, gw_nil(scope), gw_nil(scope)) : NULL;
     if (gw_kind_of(module) == GW_NIL)
         return gw_fail(scope, GW_ERR_NOT_FOUND,

@@ -6,6 +6,7 @@
 #include "client/clip.h"
 #include "client/gradients.h"
 #include "client/parameter.h"
+#include "client/rounds.h"
 #include "client/step.h"
 #include "proto/store/membership.h"
 #include "rref/remote.h"
@@ -20,7 +21,8 @@ gw_node *gw_node_create(const gw_node_options *options)
             gw_contexts_attach(node, &error) && gw_ops_attach(node, &error) &&
             gw_holders_attach(node, &error) && gw_backward_attach(node, &error) &&
             gw_gradients_attach(node, &error) && gw_step_attach(node, &error) &&
-            gw_clip_attach(node, &error))
+            gw_clip_attach(node, &error) && gw_directory_attach(node, &error) &&
+            gw_rounds_attach(node, &error))
             return node;
         gw_node_destroy(node, &error);
     }

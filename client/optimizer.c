@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "client/batch.h"
 #include "client/parameter.h"
+#include "client/trip.h"
 #include "train/hyperparameters.h"
 #include "train/messages.h"
 
@@ -138,19 +139,34 @@ gw_value *gw_optimizer_terms(gw_scope *scope, gw_optimizer *optimizer, gw_value 
     return gw_hyperparameters_to_map(scope, &settings);
 }
 
+/* With the lock held. A parameter may have been deleted and created anew under its name. */
+static void renew(family *all, gw_value *target)
+{
+    for (size_t i = 0; gw_is_parameter(target) && i < all->trainees.count; i++) {
+        trainee *each = &all->trainees.items[i];
+        if (gw_is_parameter(each->target) && strcmp(((gw_parameter_handle *)each->target)->name,
+                                                    ((gw_parameter_handle *)target)->name) == 0) {
+            gw_keep(target);
+            gw_release(each->target);
+            each->target = target;
+        }
+    }
+}
+
 void gw_optimizer_enrol(gw_scope *scope, gw_optimizer *optimizer, gw_value *weights,
                         gw_value *target)
 {
-    gw_value *leaf = weights == target ? gw_target_on_wire(scope, target) : weights;
+    gw_value *leaf = gw_leaf_of(scope, weights);
     family *all = family_of(scope, optimizer);
     if (!all)
         return;
     void *group = (void *)(optimizer->group + 1); /* NOLINT(performance-no-int-to-ptr) */
     pthread_mutex_lock(&all->lock);
-    if (is_new(scope, optimizer, weights) &&
-        !(GW_RESERVE(all->trainees, 1) &&
-          gw_dict_put(&all->known, gw_reference_identity((gw_reference *)weights), group) &&
-          GW_PUSH(all->trainees, (trainee){gw_keep(target), gw_keep(leaf), optimizer->group})))
+    if (!is_new(scope, optimizer, weights))
+        renew(all, target);
+    else if (!(GW_RESERVE(all->trainees, 1) &&
+               gw_dict_put(&all->known, gw_reference_identity((gw_reference *)weights), group) &&
+               GW_PUSH(all->trainees, (trainee){gw_keep(target), gw_keep(leaf), optimizer->group})))
         gw_scope_no_memory(scope);
     pthread_mutex_unlock(&all->lock);
 }
@@ -160,11 +176,17 @@ static void add_one(gw_scope *scope, gw_optimizer *optimizer, gw_value *weights)
     gw_value *terms = gw_optimizer_terms(scope, optimizer, weights);
     if (!terms)
         return;
-    bool is_named = gw_is_parameter(weights);
-    gw_value *adopted = gw_call_and_wait(
-        scope, ((gw_reference *)weights)->owner, is_named ? GW_PARAMETER_EQUIP : GW_PARAMETER_ADOPT,
-        GW_ARGS(gw_target_on_wire(scope, weights), terms), GW_WITHOUT_CONTEXT);
-    gw_optimizer_enrol(scope, optimizer, weights, is_named ? weights : adopted);
+    gw_value *target = weights;
+    if (gw_is_parameter(weights)) {
+        gw_batch calls = {.scope = scope};
+        gw_batch_add_owners(&calls, weights, GW_ARGS(terms, gw_bool(scope, true)));
+        gw_batch_start(&calls, GW_PARAMETER_EQUIP, GW_WITHOUT_CONTEXT);
+        gw_batch_finish(&calls);
+    } else {
+        target = gw_call_and_wait(scope, ((gw_reference *)weights)->owner, GW_PARAMETER_ADOPT,
+                                  GW_ARGS(weights, terms), GW_WITHOUT_CONTEXT);
+    }
+    gw_optimizer_enrol(scope, optimizer, weights, target);
 }
 
 static void add_all(gw_scope *scope, gw_optimizer *optimizer, gw_value *weights)
@@ -196,10 +218,9 @@ static gw_args call_owners(gw_scope *scope, const char *function, gw_args first,
     gw_row results = {.scope = scope};
     gw_batch calls = {.scope = scope, .first = first, .results = &results};
     for (size_t i = 0; i < targets.count; i++) {
-        const gw_reference *target = gw_as_reference(scope, targets.items[i]);
-        if (target)
-            gw_batch_add(&calls, target->owner,
-                         GW_ARGS(gw_target_on_wire(scope, targets.items[i])));
+        if (gw_is_parameter(targets.items[i])) /* so that it comes after this node's pushes */
+            gw_trips_await(scope, gw_known_of(scope, targets.items[i]));
+        gw_batch_add_owners(&calls, targets.items[i], GW_NO_ARGS);
     }
     gw_batch_start(&calls, function, GW_WITHOUT_CONTEXT);
     gw_batch_finish(&calls);

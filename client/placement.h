@@ -1,10 +1,16 @@
-/* Which server has a named thing. The store settles it, so that nodes agree even when they know of
- * different servers. */
+/* Which servers get a new parameter or module. */
 #pragma once
 
 #include "base/scope.h"
 
-/* `kind` is "parameter" or "module", and `wanted` may be NULL. If no server has the name, it gets
- * one only if `may_create`. Otherwise this gives 0, with no error. */
-uint32_t gw_place_named(gw_scope *scope, const char *kind, const char *name, const char *wanted,
-                        bool may_create);
+typedef struct gw_node_ids {
+    size_t count;
+    uint32_t *items;
+} gw_node_ids;
+
+/* The one that is wanted, or if that is NULL all live servers, from one that the name picks. */
+gw_node_ids gw_choose_servers(gw_scope *scope, const char *name, const char *wanted);
+
+/* The store settles it, so that nodes agree even when they know of different servers. If no server
+ * has the module, it gets one only if `may_create`. Otherwise this gives 0, with no error. */
+uint32_t gw_place_module(gw_scope *scope, const char *name, const char *wanted, bool may_create);

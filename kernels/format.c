@@ -1,5 +1,5 @@
 /* Tensors as text for people. */
-#include "kernels/tensor.h"
+#include "kernels/sparse.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -104,7 +104,10 @@ const char *gw_format(gw_scope *scope, gw_value *tensor)
     size_t length = 0;
     FILE *to = open_memstream(&text, &length);
     if (to && is_sparse) {
-        fprintf(to, "sparse, %" PRId64 " rows\nindices ", gw_sparse_height(scope, tensor));
+        if (gw_is_keyed(tensor))
+            fputs("sparse\nkeys ", to);
+        else
+            fprintf(to, "sparse, %" PRId64 " rows\nindices ", gw_sparse_height(scope, tensor));
         print_dense((const gw_tensor *)((const gw_sequence *)tensor)->items[1], to);
         fputs("\nvalues ", to);
     }

@@ -1,5 +1,7 @@
 /* Seeded random tensors. Draw n of a stream is SplitMix64's, which needs no draw before it, so a
  * tensor reserves its range at once and can fill it in any order. */
+#include "kernels/random.h"
+
 #include "kernels/factories.h"
 
 #include <inttypes.h>
@@ -19,16 +21,9 @@ typedef struct draws {
 
 static const uint64_t golden_step = UINT64_C(0x9e3779b97f4a7c15);
 
-static uint64_t scramble(uint64_t bits)
-{
-    bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
-    bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
-    return bits ^ (bits >> 31);
-}
-
 static uint64_t bits_of(const draws *reserved, size_t draw)
 {
-    return scramble(reserved->state + (draw + 1) * golden_step);
+    return gw_scramble(reserved->state + (draw + 1) * golden_step);
 }
 
 /* From 0 up to, but not including, 1. */
@@ -41,7 +36,7 @@ gw_generator *gw_generator_create(gw_scope *scope, uint64_t seed)
 {
     gw_generator *generator = gw_scope_create(scope, sizeof *generator, NULL);
     if (generator)
-        generator->start = scramble(seed);
+        generator->start = gw_scramble(seed);
     return generator;
 }
 
@@ -137,7 +132,7 @@ gw_value *gw_randint(gw_scope *scope, gw_generator *generator, gw_shape shape, i
     for (size_t i = 0; numbers && i < out->count; i++) {
         uint64_t bits = bits_of(&reserved, i);
         while (bits < surplus)
-            bits = scramble(bits + golden_step);
+            bits = gw_scramble(bits + golden_step);
         numbers[i] = (int64_t)((uint64_t)low + bits % range);
     }
     return gw_ok(scope) ? (gw_value *)out : NULL;
@@ -155,4 +150,15 @@ gw_value *gw_randperm(gw_scope *scope, gw_generator *generator, int64_t count)
         order[other] = (int64_t)i;
     }
     return gw_ok(scope) ? (gw_value *)out : NULL;
+}
+
+void gw_draw_row(const gw_row_recipe *recipe, uint64_t key_hash, size_t width, float *row)
+{
+    draws own = {.state = gw_scramble(key_hash ^ gw_scramble((uint64_t)recipe->seed))};
+    for (size_t i = 0; i < width; i++) {
+        double offset = recipe->spread == 0 ? 0
+                        : recipe->is_normal ? normal(&own, i)
+                                            : 2 * fraction(&own, i) - 1;
+        row[i] = (float)(recipe->mean + recipe->spread * offset);
+    }
 }

@@ -6,20 +6,46 @@
 
 enum { HEIGHT, INDICES, VALUES };
 
-gw_value *gw_sparse(gw_scope *scope, int64_t height, gw_value *indices, gw_value *values)
+gw_value *gw_sparse_of(gw_scope *scope, int64_t height, gw_value *indices, gw_value *values)
 {
     const gw_tensor *index = gw_as_tensor(scope, indices);
     const gw_tensor *rows = gw_as_tensor(scope, values);
     if (!index || !rows)
         return NULL;
-    if (height < 0)
-        return gw_fail(scope, GW_ERR_INVALID, "sparse: the height cannot be %" PRId64, height);
-    if (index->layout.dtype != GW_I64 || index->layout.rank != 1 || !rows->layout.rank ||
-        rows->layout.dims[0] != index->layout.dims[0])
+    bool has_texts = height == GW_KEYED && index->layout.dtype == GW_U8;
+    if (index->layout.rank != 1 || !rows->layout.rank ||
+        (!has_texts &&
+         (index->layout.dtype != GW_I64 || rows->layout.dims[0] != index->layout.dims[0])))
         return gw_fail(scope, GW_ERR_INVALID,
                        "sparse: expected an i64 vector and a row for each index, got %s and %s",
                        GW_SHOW(&index->layout), GW_SHOW(&rows->layout));
     return gw_sequence_create(scope, GW_SPARSE, GW_ARGS(gw_int(scope, height), indices, values));
+}
+
+gw_value *gw_sparse(gw_scope *scope, int64_t height, gw_value *indices, gw_value *values)
+{
+    if (height < 0)
+        gw_fail(scope, GW_ERR_INVALID, "sparse: the height cannot be %" PRId64, height);
+    return gw_sparse_of(scope, height, indices, values);
+}
+
+gw_value *gw_keyed(gw_scope *scope, gw_value *keys, gw_value *rows)
+{
+    gw_layout shape;
+    gw_tensor *packed = gw_keys_pack(scope, keys, &shape);
+    const gw_tensor *given = gw_as_readable(scope, rows);
+    if (!packed || !given)
+        return NULL;
+    gw_layout flat = given->layout;
+    flat.rank -= flat.rank > 0;
+    if (!given->layout.rank || !gw_same_shape(&flat, &shape))
+        return gw_fail(scope, GW_ERR_INVALID, "keyed: keys of shape %s cannot have the rows %s",
+                       GW_SHOW_SHAPE(gw_layout_shape(&shape)), GW_SHOW(&given->layout));
+    size_t count;
+    gw_layout_count(scope, &shape, &count);
+    flat = (gw_layout){flat.dtype, flat.device, 2, {(int64_t)count, gw_last_size(&given->layout)}};
+    return gw_sparse_of(scope, GW_KEYED, &packed->value,
+                        (gw_value *)gw_tensor_piece(scope, gw_snapshot(scope, given), 0, &flat));
 }
 
 static gw_value *part_of(gw_scope *scope, const gw_value *sparse, size_t which)
@@ -33,10 +59,34 @@ int64_t gw_sparse_height(gw_scope *scope, const gw_value *sparse)
     return gw_as_int(scope, part_of(scope, sparse, HEIGHT));
 }
 
+gw_value *gw_sparse_raw_indices(gw_scope *scope, const gw_value *sparse)
+{
+    return part_of(scope, sparse, INDICES);
+}
+
+bool gw_is_keyed(const gw_value *value)
+{
+    return gw_kind_of(value) == GW_SPARSE &&
+           ((const gw_scalar *)((const gw_sequence *)value)->items[HEIGHT])->integer == GW_KEYED;
+}
+
+bool gw_sparse_keys(gw_scope *scope, const gw_value *keyed, gw_keys *keys)
+{
+    int64_t rows = gw_size(scope, part_of(scope, keyed, VALUES), 0);
+    if (gw_keys_read(scope, part_of(scope, keyed, INDICES), keys) && keys->count != (size_t)rows)
+        gw_fail(scope, GW_ERR_INVALID, "keyed: there are %zu keys for %" PRId64 " rows",
+                keys->count, rows);
+    return gw_ok(scope);
+}
+
 /* They are checked when they are read, because a received tensor is made before its elements come.
  */
 gw_value *gw_sparse_indices(gw_scope *scope, const gw_value *sparse)
 {
+    gw_keys keys;
+    if (gw_is_keyed(sparse))
+        return gw_sparse_keys(scope, sparse, &keys) && keys.texts ? gw_keys_to_list(scope, &keys)
+                                                                  : part_of(scope, sparse, INDICES);
     int64_t height = gw_sparse_height(scope, sparse);
     const gw_tensor *indices = (const gw_tensor *)part_of(scope, sparse, INDICES);
     for (size_t i = 0; indices && gw_has_elements(indices) && i < indices->count; i++) {
@@ -68,13 +118,13 @@ bool gw_layout_of(gw_scope *scope, const gw_value *dense_or_sparse, gw_layout *l
 gw_value *gw_sparse_sum(gw_scope *scope, const gw_value *a, const gw_value *b)
 {
     gw_value *zero = GW_INT_ARG(0);
-    return gw_sparse(scope, gw_sparse_height(scope, a),
-                     GW_RUN(cat, zero, part_of(scope, a, INDICES), part_of(scope, b, INDICES)),
-                     GW_RUN(cat, zero, part_of(scope, a, VALUES), part_of(scope, b, VALUES)));
+    return gw_sparse_of(scope, gw_sparse_height(scope, a),
+                        GW_RUN(cat, zero, part_of(scope, a, INDICES), part_of(scope, b, INDICES)),
+                        GW_RUN(cat, zero, part_of(scope, a, VALUES), part_of(scope, b, VALUES)));
 }
 
-/* Adds up the rows, each at its place among so many. */
-static gw_value *add_up(gw_scope *scope, const gw_value *sparse, gw_value *places, int64_t height)
+gw_value *gw_sparse_add_up(gw_scope *scope, const gw_value *sparse, gw_value *places,
+                           int64_t height)
 {
     gw_layout whole;
     if (!gw_layout_of(scope, sparse, &whole))
@@ -88,8 +138,10 @@ gw_value *gw_to_dense(gw_scope *scope, gw_value *tensor)
 {
     if (gw_kind_of(tensor) != GW_SPARSE || !gw_ok(scope))
         return gw_keep_in(scope, (gw_value *)gw_as_tensor(scope, tensor));
-    gw_value *dense =
-        add_up(scope, tensor, gw_sparse_indices(scope, tensor), gw_sparse_height(scope, tensor));
+    if (gw_is_keyed(tensor))
+        return gw_fail(scope, GW_ERR_INVALID, "to_dense: keyed rows have no dense form");
+    gw_value *dense = gw_sparse_add_up(scope, tensor, gw_sparse_indices(scope, tensor),
+                                       gw_sparse_height(scope, tensor));
     gw_error_locate(&scope->error, "to_dense");
     return dense;
 }
@@ -112,7 +164,18 @@ static gw_value *coalesce(gw_scope *scope, gw_value *sparse)
     }
     return gw_sparse(scope, gw_sparse_height(scope, sparse),
                      GW_RUN(clone, GW_RUN(slice, &distinct->value, zero, zero, GW_INT_ARG(count))),
-                     add_up(scope, sparse, &places->value, count));
+                     gw_sparse_add_up(scope, sparse, &places->value, count));
+}
+
+static gw_value *coalesce_keyed(gw_scope *scope, gw_value *keyed)
+{
+    gw_keys keys;
+    gw_distinct distinct;
+    if (!gw_sparse_keys(scope, keyed, &keys) || !gw_keys_distinct(scope, &keys, &distinct))
+        return NULL;
+    return gw_sparse_of(
+        scope, GW_KEYED, (gw_value *)gw_keys_pick(scope, &keys, distinct.firsts, distinct.count),
+        gw_sparse_add_up(scope, keyed, &distinct.places->value, (int64_t)distinct.count));
 }
 
 gw_value *gw_coalesce(gw_scope *scope, gw_value *sparse)
@@ -121,7 +184,7 @@ gw_value *gw_coalesce(gw_scope *scope, gw_value *sparse)
         return NULL;
     gw_scope work;
     gw_scope_init_child(&work, scope);
-    gw_value *result = coalesce(&work, sparse);
+    gw_value *result = (gw_is_keyed(sparse) ? coalesce_keyed : coalesce)(&work, sparse);
     gw_error_locate(&work.error, "coalesce");
     return gw_scope_leave_child(&work, scope, result);
 }

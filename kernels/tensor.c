@@ -228,3 +228,18 @@ gw_tensor *gw_as_readable(gw_scope *scope, const gw_value *value)
     gw_fail(scope, GW_ERR_INVALID, "%s has no elements to read", GW_SHOW(&tensor->layout));
     return NULL;
 }
+
+gw_tensor *gw_tensor_piece(gw_scope *scope, const gw_tensor *x, size_t first,
+                           const gw_layout *layout)
+{
+    size_t count;
+    size_t size = gw_dtype_size(layout->dtype);
+    if (!x || !gw_layout_count(scope, layout, &count))
+        return NULL;
+    gw_buffer *whole = x->root->buffer;
+    gw_buffer *piece = gw_scope_own(
+        scope, count * size == whole->size
+                   ? gw_object_retain(whole)
+                   : gw_buffer_slice(whole, ((size_t)x->offset + first) * size, count * size));
+    return piece ? gw_tensor_over(scope, layout, piece) : NULL;
+}

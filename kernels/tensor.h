@@ -40,6 +40,10 @@ gw_tensor *gw_tensor_create(gw_scope *scope, const gw_layout *layout);
 gw_tensor *gw_tensor_zeros(gw_scope *scope, const gw_layout *layout);
 /* A root over a buffer that must be of just the right size. */
 gw_tensor *gw_tensor_over(gw_scope *scope, const gw_layout *layout, gw_buffer *buffer);
+/* A root of that layout over the elements of a contiguous x from `first` on. It costs no copy, and
+ * keeps them as they are now. x may be NULL in a scope that has failed. */
+gw_tensor *gw_tensor_piece(gw_scope *scope, const gw_tensor *x, size_t first,
+                           const gw_layout *layout);
 /* A meta tensor that stands for a type and a shape, and that no count of memory includes. */
 gw_tensor *gw_tensor_outline(gw_scope *scope, const gw_layout *layout);
 

@@ -1,21 +1,32 @@
-/* The functions of the parameter service. A target is a parameter's name, or what
- * GW_PARAMETER_ADOPT gave. */
+/* The functions of the parameter service, which docs/protocol.md has in full. A target is a
+ * parameter's [name, id], or what GW_PARAMETER_ADOPT gave. */
 #pragma once
 
-/* (name, first weights or nil, optimizer settings or nil): creates or attaches. */
+/* (terms, part, first weights or nil, settings or nil, [member, rank, ...]) */
 #define GW_PARAMETER_OPEN "gw.parameter.open"
-/* (name, settings): gives it that optimizer, or checks that it has it. */
+/* (target): frees all its parts here. */
+#define GW_PARAMETER_DROP "gw.parameter.drop"
+/* (target, settings or nil, whether a frozen one is to take them): checks that it has them. */
 #define GW_PARAMETER_EQUIP "gw.parameter.equip"
 /* (reference to a leaf, settings): a target that updates the leaf. */
 #define GW_PARAMETER_ADOPT "gw.parameter.adopt"
-/* (name): the weights. */
-#define GW_PARAMETER_PULL "gw.parameter.pull"
-/* (target, gradient, target, gradient, ...): checks them all, then applies each. */
-#define GW_PARAMETER_PUSH "gw.parameter.push"
 /* (target, ...): [steps, settings] of the first with the most steps. */
 #define GW_PARAMETER_SETTINGS "gw.parameter.settings"
 /* (setting, value, target, ...): checks them all, then changes each. */
 #define GW_PARAMETER_SET "gw.parameter.set"
+/* (target): [steps, rows, bytes] here. */
+#define GW_PARAMETER_MEASURE "gw.parameter.measure"
+
+/* (member, target, part), and for a table (..., keys, whether it counts as a use): the weights. */
+#define GW_PARAMETER_PULL "gw.parameter.pull"
+/* (member, target, part, round, gradient or nil, target, ...): checks all, then applies each. */
+#define GW_PARAMETER_PUSH "gw.parameter.push"
+/* The same with one gradient: the weights that a pull would then give. */
+#define GW_PARAMETER_PUSH_PULL "gw.parameter.push_pull"
+/* (target, rank, the least round to follow): the round that the caller's next push follows. */
+#define GW_PARAMETER_JOIN "gw.parameter.join"
+/* (target): no round waits for the caller any more. */
+#define GW_PARAMETER_LEAVE "gw.parameter.leave"
 
 /* (name, description or nil, seed or nil): the module's reference, or nil if there is none. With a
  * description it checks that the module has that one. With a seed too, it creates one that is

@@ -37,6 +37,18 @@ static bool needs(const gw_optimizer_options *settings, gw_state_kind kind)
     return settings->amsgrad || settings->centered;
 }
 
+size_t gw_state_width(const gw_optimizer_options *settings, gw_state_kind kind, size_t width)
+{
+    if (!needs(settings, kind))
+        return 0;
+    return settings->algorithm == GW_ALGORITHM_ROW_ADAGRAD ? 1 : width;
+}
+
+double gw_first_state(const gw_optimizer_options *settings, gw_state_kind kind)
+{
+    return kind == GW_STATE_SQUARES ? settings->initial_accumulator : 0;
+}
+
 static gw_buffer *filled(gw_scope *scope, const gw_layout *layout, double number)
 {
     gw_scope filling;
@@ -57,8 +69,7 @@ bool gw_optimizer_state_fill(gw_scope *scope, gw_optimizer_state *state, const g
         layout.rank = gw_smaller(layout.rank, 1);
     for (gw_state_kind kind = 0; kind < GW_STATE_KINDS && gw_ok(scope); kind++) {
         if (needs(settings, kind) && !state->buffers[kind])
-            state->buffers[kind] = filled(
-                scope, &layout, kind == GW_STATE_SQUARES ? settings->initial_accumulator : 0);
+            state->buffers[kind] = filled(scope, &layout, gw_first_state(settings, kind));
     }
     return gw_ok(scope);
 }
@@ -84,7 +95,8 @@ gw_value *gw_gradient_for_update(gw_scope *scope, gw_value *gradient, const gw_l
     if (!gw_layout_equal(weights, &layout))
         return gw_fail(scope, GW_ERR_INVALID, "it is %s, but its gradient is %s", GW_SHOW(weights),
                        GW_SHOW(&layout));
-    gradient = gradient->kind == GW_SPARSE ? gw_coalesce(scope, gradient) : gradient;
+    gradient = gradient->kind == GW_SPARSE && !gw_is_keyed(gradient) ? gw_coalesce(scope, gradient)
+                                                                     : gradient;
     const gw_tensor *values = values_of(scope, gradient);
     if (values && !gw_backend_for(layout.device)->all_finite(values))
         gw_fail(scope, GW_ERR_INVALID, "its gradient has a NaN or an infinity");
@@ -103,8 +115,7 @@ bool gw_optimizer_accepts(gw_scope *scope, const gw_optimizer_options *settings,
     return gw_ok(scope);
 }
 
-/* Whether a row that a sparse gradient lacks stays as it is. */
-static bool skips_rows(const gw_optimizer_options *settings)
+bool gw_optimizer_skips_rows(const gw_optimizer_options *settings)
 {
     if (settings->algorithm == GW_ALGORITHM_SGD)
         return settings->momentum == 0 && settings->weight_decay == 0;
@@ -112,7 +123,7 @@ static bool skips_rows(const gw_optimizer_options *settings)
            settings->algorithm == GW_ALGORITHM_FTRL;
 }
 
-static gw_update begin_step(gw_optimizer_state *state)
+static gw_update next_update(gw_optimizer_state *state)
 {
     const gw_optimizer_options *settings = &state->settings;
     double step = (double)++state->steps;
@@ -142,30 +153,36 @@ static gw_update begin_step(gw_optimizer_state *state)
     return update;
 }
 
+bool gw_optimizer_begin_step(gw_optimizer_state *state, gw_update *update)
+{
+    *update = next_update(state);
+    return state->settings.algorithm != GW_ALGORITHM_FTRL ||
+           (float)update->rate >= 1e-30F; /* it divides by the rate */
+}
+
 bool gw_optimizer_apply(gw_scope *scope, gw_optimizer_state *state, gw_buffer **weights,
                         gw_value *gradient)
 {
     if (!gw_optimizer_accepts(scope, &state->settings, gradient))
         return false;
-    gradient = skips_rows(&state->settings) ? gradient : gw_to_dense(scope, gradient);
+    gradient = gw_optimizer_skips_rows(&state->settings) ? gradient : gw_to_dense(scope, gradient);
     const gw_tensor *values = values_of(scope, gradient);
     const gw_tensor *indices =
         gw_kind_of(gradient) == GW_SPARSE ? (gw_tensor *)gw_sparse_indices(scope, gradient) : NULL;
     if (!gw_ok(scope))
         return false;
-    /* FTRL divides by the rate. */
-    if (!values->count || (state->settings.algorithm == GW_ALGORITHM_FTRL &&
-                           (float)gw_learning_rate(&state->settings, state->steps + 1) < 1e-30F)) {
-        state->steps++;
-        return true;
-    }
     gw_buffer *before = *weights;
     gw_buffer *after = gw_buffer_is_private(before) ? before : gw_buffer_create(before->size);
     if (!after)
         return gw_scope_no_memory(scope);
+    gw_update update;
+    if (!gw_optimizer_begin_step(state, &update) || !values->count) {
+        if (after != before)
+            gw_object_release(after);
+        return true;
+    }
     if (indices && after != before)
         memcpy(after->bytes, before->bytes, before->size);
-    gw_update update = begin_step(state);
     update.rows = values->layout.rank ? (size_t)values->layout.dims[0] : 1;
     update.width = values->count / update.rows;
     update.indices = indices ? gw_elements(indices) : NULL;

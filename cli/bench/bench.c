@@ -76,6 +76,9 @@ static bool measure(const session *self, const char *name)
                             self->milliseconds)
             : gw_time_workload(scope, workload, &bench, gw_deadline_after(WARM_UP_MS),
                                self->milliseconds);
+    gw_scope *tidying = gw_scope_begin(self->node, NULL); /* even after a failure */
+    gw_bench_tidy(tidying, &bench);
+    gw_scope_return(tidying, scope, NULL);
     bool worked = gw_scope_end(scope) == GW_OK;
     if (worked)
         report(self, name, &timing);
@@ -86,8 +89,8 @@ static bool measure(const session *self, const char *name)
 
 int gw_command_bench(int argc, char **argv)
 {
-    static char *usual[] = {"call",     "call-rate", "echo-4k",   "echo-1m",
-                            "echo-64m", "rref",      "split-step"};
+    static char *usual[] = {"call", "call-rate",  "echo-4k",    "echo-1m",   "echo-64m",
+                            "rref", "split-step", "embed-step", "dense-step"};
     session self = {.milliseconds = 1500};
     const char *link = NULL;
     bool encrypt = false;
@@ -106,8 +109,9 @@ int gw_command_bench(int argc, char **argv)
         .synopsis = "[OPTION...] [WORKLOAD...]",
         .summary =
             "Measures calls to a server, and prints a line for each workload: name, median, unit.\n"
-            "They are call, call-rate, echo-SIZE (such as 17, 4k or 64m), rref, split-step and\n"
-            "workers-N. docs/performance.md says what each does.",
+            "They are call, call-rate, echo-SIZE (such as 17, 4k or 64m), rref, split-step,\n"
+            "embed-step, dense-step and workers-N.\n"
+            "docs/performance.md says what each does.",
         .flags = flags,
     };
     int first = gw_parse_flags(argc, argv, &usage);
@@ -120,6 +124,7 @@ int gw_command_bench(int argc, char **argv)
     if (link && strcmp(link, "tcp") != 0 && strcmp(link, "shm") != 0)
         gw_misuse(argv[0], "--link takes tcp or shm, not '%s'", link);
     /* In the environment, so that the other processes get them too. */
+    setenv("GRADWIRE_THREADS", "1", false);
     if (link)
         setenv("GRADWIRE_LINK", link, true);
     if (encrypt)

@@ -1,5 +1,7 @@
 #include "cli/bench/workloads.h"
 
+#include "cli/bench/parameters.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,6 +42,25 @@ void gw_offer_bench_functions(gw_node *node)
     gw_register(node, "bench.echo", echo, NULL);
     gw_register(node, "bench.ones", ones, NULL);
     gw_register(node, "bench.front", front, NULL);
+}
+
+gw_own_name gw_bench_name(gw_scope *scope, const gw_bench *bench, const char *ending)
+{
+    gw_own_name name;
+    snprintf(name.text, sizeof name.text, "gradwire bench/%u/%s",
+             (unsigned)gw_peer_named(scope, gw_node_name(bench->node))->id, ending);
+    return name;
+}
+
+void gw_bench_tidy(gw_scope *scope, const gw_bench *bench)
+{
+    gw_own_name start = gw_bench_name(scope, bench, "");
+    gw_args all = gw_items(scope, gw_list_parameters(scope));
+    for (size_t i = 0; i < all.count; i += 2) {
+        const char *name = gw_as_string(scope, all.items[i]);
+        if (strncmp(name, start.text, strlen(start.text)) == 0)
+            gw_delete_parameter(scope, name);
+    }
 }
 
 static gw_value *call(gw_scope *scope, gw_bench *bench)
@@ -112,15 +133,15 @@ static gw_value *prepare_layers(gw_scope *scope, gw_bench *bench, const char *ke
     gw_generator *random = gw_generator_create(scope, (uint64_t)widths[0]);
     gw_value *parameters[4];
     for (int i = 0; i < 4; i++) {
-        char name[GW_MAX_PARAMETER_NAME];
+        char ending[32];
         const int64_t *layer = widths + i / 2;
         double bound = 1 / sqrt((double)layer[0]);
-        snprintf(name, sizeof name, "bench.%s.%d.%d", keeper, (int)widths[0], i);
+        snprintf(ending, sizeof ending, "%d.%d", (int)widths[0], i);
         gw_value *init =
             gw_uniform(scope, random, GW_F32,
                        i % 2 ? GW_SHAPE(layer[1]) : GW_SHAPE(layer[1], layer[0]), -bound, bound);
         parameters[i] = gw_parameter(
-            scope, name,
+            scope, gw_bench_name(scope, bench, ending).text,
             &GW_PARAMETER_OPTIONS(.init = init, .optimizer = bench->adam, .server = keeper));
     }
     return gw_list(scope, (gw_args){4, parameters});
@@ -163,6 +184,8 @@ static const gw_workload workloads[] = {
     {"echo-", 0, prepare_tensor, echo_tensor, is_a_copy},
     {"rref", 0, NULL, create_and_fetch, is_all_ones},
     {"split-step", 0, prepare_network, train, is_learning},
+    {"embed-step", 0, gw_prepare_table, gw_step_table, gw_is_table_step_right},
+    {"dense-step", 0, gw_prepare_dense, gw_step_dense, gw_is_dense_step_right},
     {GW_WORKERS_WORKLOAD, 1, NULL, call, is_one},
 };
 

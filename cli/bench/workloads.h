@@ -15,6 +15,7 @@ typedef struct gw_bench {
     gw_value *front, *back; /* lists of parameters */
     gw_optimizer *adam;
     int64_t steps;
+    gw_value *parameter, *batches; /* of ids */
 } gw_bench;
 
 typedef struct gw_workload {
@@ -28,6 +29,14 @@ typedef struct gw_workload {
 
 /* NULL if there is none of that name. */
 const gw_workload *gw_workload_named(const char *name, int64_t *size);
+
+typedef struct gw_own_name {
+    char text[GW_MAX_PARAMETER_NAME + 1];
+} gw_own_name;
+
+/* For a parameter of this node's, which the second deletes with all the others. */
+gw_own_name gw_bench_name(gw_scope *scope, const gw_bench *bench, const char *ending);
+void gw_bench_tidy(gw_scope *scope, const gw_bench *bench);
 
 /* The functions that the workloads call. Every `gradwire serve` has them. */
 void gw_offer_bench_functions(gw_node *node);

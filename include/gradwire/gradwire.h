@@ -20,6 +20,7 @@
 #include <gradwire/peer.h>
 #include <gradwire/reference.h>
 #include <gradwire/scope.h>
+#include <gradwire/table.h>
 #include <gradwire/tensor.h>
 #include <gradwire/value.h>
 #include <gradwire/views.h>

@@ -4,8 +4,7 @@
 #ifndef GRADWIRE_MODULE_H
 #define GRADWIRE_MODULE_H
 
-#include <gradwire/optimizer.h>
-#include <gradwire/reference.h>
+#include <gradwire/parameter.h>
 
 /* `weights` is a map from their names to tensors. Returns a tensor, or a list of them.
  * Threads: as a module's code it runs many times at once. */
@@ -26,13 +25,18 @@ typedef struct gw_module_options {
     gw_optimizer *optimizer; /* for all its weights; or else see gw_optimizer_add */
     const char *server;      /* the node to keep it, even a worker; NULL chooses a server */
     uint64_t seed;           /* for dropout; only the creator's counts */
+    /* For its weights, as in gw_parameter_options. */
+    gw_consistency consistency;
+    int64_t staleness;
+    gw_value *members;
 } gw_module_options;
 
 #define GW_MODULE_OPTIONS(...) ((gw_module_options){.size = sizeof(gw_module_options), __VA_ARGS__})
 
 /* Creates the module on a server, or attaches to it, as gw_parameter does. Its weights become the
- * parameters "NAME.WEIGHT" there. It lasts as long as the server. NULL options attach.
- * Errors: attaching with other ops, constants, shapes, settings or another server. */
+ * parameters "NAME.WEIGHT" there. It lasts as long as the server, and fails to run once one of them
+ * is deleted. NULL options attach. Errors: attaching with other ops, constants, shapes, settings or
+ * another server. */
 GW_API gw_value *gw_module(gw_scope *scope, const char *name, const gw_module_options *options);
 
 typedef struct gw_module_code {

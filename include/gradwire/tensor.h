@@ -65,11 +65,20 @@ GW_API const char *gw_format(gw_scope *scope, gw_value *tensor);
  * vector, and repeats add up. It can be sent and be a gradient. For ops, make it dense.
  * Errors: an index outside the height shows when the indices are first read. */
 GW_API gw_value *gw_sparse(gw_scope *scope, int64_t height, gw_value *indices, gw_value *values);
+
+/* A table's gradient: a sparse tensor with any keys in place of indices. The keys are an integer
+ * tensor of any shape or a list of strings, and `rows` has that shape and one more dimension. The
+ * result has them flattened, and a height of GW_KEYED. It has no dense form. */
+GW_API gw_value *gw_keyed(gw_scope *scope, gw_value *keys, gw_value *rows);
+#define GW_KEYED (-1)
+#define GW_MAX_KEY 1024 /* bytes of a string, which may also be GW_BYTES without a NUL */
+
 /* The three parts, as they were given. */
 GW_API int64_t gw_sparse_height(gw_scope *scope, const gw_value *sparse);
 GW_API gw_value *gw_sparse_indices(gw_scope *scope, const gw_value *sparse);
 GW_API gw_value *gw_sparse_values(gw_scope *scope, const gw_value *sparse);
-/* The same tensor with each index once, in rising order. No gradient passes through it. */
+/* The same tensor with each index once, in rising order, or each key in the order in which they
+ * first come. No gradient passes through it. */
 GW_API gw_value *gw_coalesce(gw_scope *scope, gw_value *sparse);
 /* A sparse tensor with its zeros filled in, and no gradient. A dense one is returned as it is. */
 GW_API gw_value *gw_to_dense(gw_scope *scope, gw_value *tensor);

@@ -1,10 +1,7 @@
 /* Runs an optimizer's loop over the rows of a gradient. */
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/subnormals.h"
 #include "kernels/cpu/team.h"
-
-#ifdef __x86_64__
-#include <pmmintrin.h>
-#endif
 
 enum { COST_A_WEIGHT = 3 };
 
@@ -34,19 +31,12 @@ static void run_range(void *data, size_t first, size_t end)
     const job *all = data;
     const int64_t *indices = all->update->indices;
     size_t width = all->update->width;
-#ifdef __x86_64__
-    /* The moments of a weight whose gradient stays 0 decay into subnormal numbers, on which x86
-     * is many times slower. They are too small to move any weight, so they become 0. */
-    unsigned int mode = _mm_getcsr();
-    _mm_setcsr(mode | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
-#endif
+    unsigned mode = gw_flush_subnormals();
     if (!all->is_by_rows)
         run_stretch(all, first, first, end - first);
     for (size_t row = first; all->is_by_rows && row < end; row++)
         run_stretch(all, (indices ? (size_t)indices[row] : row) * width, row * width, width);
-#ifdef __x86_64__
-    _mm_setcsr(mode);
-#endif
+    gw_restore_subnormals(mode);
 }
 
 void gw_cpu_update(gw_dtype dtype, const gw_update *update)

@@ -128,7 +128,7 @@ static bool add_to_tensor(gw_assembly *assembly, const gw_packet *chunk, gw_deli
 void gw_filling_apply(const gw_filling *filling)
 {
     char *place = filling->tensor->bytes + filling->offset;
-    if (filling->tensor->size > LARGEST_CACHED)
+    if (gw_buffer_extent(filling->tensor) > LARGEST_CACHED)
         gw_copy_to_memory(place, filling->bytes, filling->length);
     else
         memcpy(place, filling->bytes, filling->length);

@@ -24,6 +24,9 @@ void gw_reply_arrived(gw_decoder *decoder, const gw_delivery *delivery, const gw
     } else {
         if (!fields->left)
             gw_fail(scope, GW_ERR_PROTOCOL, "the reply has no result");
+        const gw_parts *parts = &delivery->message;
+        if (future && future->landing && delivery->transfer && parts->count == 2 && parts->items[1])
+            gw_buffer_adopt(parts->items[1], future->landing); /* before any of it has come */
         result = gw_decode(decoder, gw_read_object(fields));
         if (future && delivery->transfer)
             gw_arrivals_add_reply(scope, decoder->from, delivery->transfer, future, result);
@@ -130,8 +133,8 @@ static void send_call(gw_scope *sender, uint32_t to, gw_envelope *envelope, gw_a
         gw_admission_give_back(sender->node, to, envelope);
 }
 
-gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
-                         gw_call_flags flags)
+static gw_future *start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                        gw_call_flags flags, gw_buffer *landing)
 {
     gw_future *future = gw_future_create(scope, GW_FUTURE_CALL);
     if (!future)
@@ -141,6 +144,7 @@ gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_
     init_sender(&sender, scope, flags);
     future->context = gw_object_retain(sender.context);
     future->to = to;
+    future->landing = gw_object_retain(landing);
     future->deadline = sender.deadline;
     if (name_call(&sender, function, future->function)) {
         memcpy(envelope.function, future->function, sizeof envelope.function);
@@ -150,6 +154,18 @@ gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_
         gw_future_finish(future, NULL, &sender.error);
     gw_scope_clear(&sender);
     return future;
+}
+
+gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                         gw_call_flags flags)
+{
+    return start(scope, to, function, args, flags, NULL);
+}
+
+gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                        gw_buffer *landing)
+{
+    return start(scope, to, function, args, GW_WITHOUT_CONTEXT, landing);
 }
 
 void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args args,

@@ -8,6 +8,7 @@ static void destroy_future(void *self)
     free(future->error);
     gw_release(future->result);
     gw_release(future->subject);
+    gw_object_release(future->landing);
     gw_object_release(future->context);
     gw_object_release(future->node);
 }
@@ -120,7 +121,7 @@ static bool await(gw_future *future, const gw_scope *waiter, gw_time deadline, g
     bool done = future->done.is_open;
     if (!done && error->status == GW_OK)
         explain_timeout(future, error);
-    error->outcome = future->kind == GW_FUTURE_CALL ? GW_OUTCOME_UNKNOWN : GW_DID_NOT_RUN;
+    error->outcome = future->kind == GW_FUTURE_PROMISE ? GW_DID_NOT_RUN : GW_OUTCOME_UNKNOWN;
     pthread_mutex_unlock(&node->lock);
     return done;
 }

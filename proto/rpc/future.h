@@ -26,6 +26,7 @@ struct gw_future {
     uint32_t to;
     bool is_traced;
     gw_time deadline;
+    gw_buffer *landing; /* held: where a result's one large tensor of that size is to arrive */
     _Atomic uint64_t reply_arrow; /* taken by the first waiter */
     char function[GW_MAX_FUNCTION_NAME + 1];
 
@@ -41,6 +42,10 @@ gw_future *gw_future_create(gw_scope *scope, gw_future_kind kind);
 
 /* A future that has its result, or if that is NULL has the error. */
 gw_future *gw_future_finished(gw_scope *scope, gw_value *result, const gw_error *error);
+
+/* As gw_then with nothing to wait for but the continuations before it with the same turn, until
+ * each has returned. A turn is above UINT32_MAX, since those below are the callers'. */
+gw_future *gw_in_turn(gw_scope *scope, uint64_t turn, gw_continuation *next, void *data);
 
 /* Fails the scope unless the future is there, and is one of its node's. */
 bool gw_future_check(gw_scope *scope, const gw_future *future);

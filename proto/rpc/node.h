@@ -13,12 +13,14 @@
 #include "proto/wire/message.h"
 
 /* A part of the node that an upper layer provides. Its hooks, which may be NULL, run without the
- * node's lock, and all but `on_close` on the thread that drives the link, so they must not wait. */
+ * node's lock, and the first three on the thread that drives the link, so they must not wait. */
 typedef struct gw_service {
     size_t size; /* of its state, which starts as zeros and lasts as long as the node's memory */
     void (*on_tick)(gw_node *node, void *state);
     void (*on_unreachable)(gw_node *node, void *state, uint32_t peer, const gw_error *reason);
     void (*on_gone)(gw_node *node, void *state, uint32_t peer);
+    /* On the program's thread, which may wait: the node has begun to shut down gracefully. */
+    void (*on_shutdown)(gw_scope *scope, void *state);
     /* Releases all that it holds. The node's threads have ended. */
     void (*on_close)(gw_node *node, void *state, gw_error *error);
     /* Reports to "gw.counters" through gw_add_counter. */

@@ -37,7 +37,8 @@ static bool check_all(gw_scope *scope, gw_futures futures)
     return gw_ok(scope);
 }
 
-static gw_future *start(gw_scope *scope, gw_futures sources, gw_continuation *next, void *data)
+static gw_future *start(gw_scope *scope, gw_futures sources, uint64_t turn, gw_continuation *next,
+                        void *data)
 {
     static const gw_task_type type = {work, finish, destroy, .goes_first = true};
     gw_future *outcome =
@@ -51,7 +52,7 @@ static gw_future *start(gw_scope *scope, gw_futures sources, gw_continuation *ne
         return NULL;
     }
     self->outcome = gw_object_retain(outcome);
-    self->source = next ? gw_object_retain(sources.items[0]) : NULL;
+    self->source = next && sources.count ? gw_object_retain(sources.items[0]) : NULL;
     self->next = next;
     self->data = data;
     self->task.scope.task = (gw_id){0, outcome->number};
@@ -65,6 +66,8 @@ static gw_future *start(gw_scope *scope, gw_futures sources, gw_continuation *ne
     if (gw_ok(scope) && gw_future_enter(outcome, &scope->error)) {
         for (size_t i = 0; i < sources.count; i++)
             gw_task_follow(&self->task, sources.items[i]);
+        if (turn)
+            gw_task_take_turn(&self->task, turn);
         gw_task_release_hold(&self->task);
     } else {
         gw_future_finish_locked(outcome, NULL, &scope->error);
@@ -80,12 +83,17 @@ gw_future *gw_then(gw_scope *scope, gw_future *future, gw_continuation *next, vo
 {
     if (!next)
         gw_fail(scope, GW_ERR_INVALID, "the continuation is NULL");
-    return start(scope, GW_FUTURES(future), next, data);
+    return start(scope, GW_FUTURES(future), 0, next, data);
+}
+
+gw_future *gw_in_turn(gw_scope *scope, uint64_t turn, gw_continuation *next, void *data)
+{
+    return start(scope, (gw_futures){0}, turn, next, data);
 }
 
 gw_future *gw_when_all(gw_scope *scope, gw_futures futures)
 {
-    return start(scope, futures, NULL, NULL);
+    return start(scope, futures, 0, NULL, NULL);
 }
 
 gw_value *gw_wait_all(gw_scope *scope, gw_futures futures)

@@ -1,5 +1,6 @@
 #include "proto/rpc/settings.h"
 
+#include "base/heap.h"
 #include "base/options.h"
 #include "base/spin.h"
 #include "base/text.h"
@@ -66,6 +67,10 @@ static void read_preferences(gw_node_options *options, gw_error *error)
     read_number("GRADWIRE_BUDGET_MIB", 1, LARGEST_BUDGET >> 20, &budget_mib, error);
     if (options->budget_bytes == defaults.budget_bytes)
         options->budget_bytes = budget_mib << 20;
+    int64_t memory_mib = 0;
+    read_number("GRADWIRE_MEMORY_MIB", 1, INT64_MAX >> 20, &memory_mib, error);
+    if (!options->memory_bytes)
+        options->memory_bytes = memory_mib << 20;
     if (options->silence_ms == defaults.silence_ms)
         read_number("GRADWIRE_SILENCE_MS", SHORTEST_SILENCE_MS, INT64_MAX, &options->silence_ms,
                     error);
@@ -175,6 +180,7 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
     check_range("timeout_ms", given.timeout_ms, 1, INT64_MAX, error);
     check_range("silence_ms", given.silence_ms, SHORTEST_SILENCE_MS, INT64_MAX, error);
     check_range("budget_bytes", given.budget_bytes, 0, LARGEST_BUDGET, error);
+    check_range("memory_bytes", given.memory_bytes, 0, INT64_MAX, error);
     if (given.trace_file && given.join)
         gw_error_set(error, GW_ERR_INVALID, "only the job's first node can write its trace");
     if (error->status != GW_OK || (given.name && !gw_check_node_name(given.name, error)))
@@ -190,6 +196,7 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         .trace_file = given.trace_file,
         .faults = given.faults,
         .budget_bytes = (size_t)given.budget_bytes,
+        .memory_bytes = given.memory_bytes ? (size_t)given.memory_bytes : gw_memory_size() / 4 * 3,
         .link = link,
         .encrypts = given.encrypt,
         .checks_leaks = given.check_leaks,

@@ -196,8 +196,9 @@ static void park(gw_task *task)
 gw_time gw_task_run(gw_task *task)
 {
     gw_scope *scope = &task->scope;
-    gw_task_explain(task, &scope->error);
     bool had_worked = task->has_worked;
+    if (gw_task_explain(task, &scope->error) && had_worked)
+        scope->error.outcome = GW_OUTCOME_UNKNOWN; /* of what it had deferred to */
     task->has_worked = true;
     gw_value *result = had_worked ? gw_wait(scope, task->deferred_to) : task->type->work(task);
     gw_time worked_until = task->started_at ? gw_now() : 0;

@@ -5,6 +5,7 @@
 #include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
 #include "proto/store/barrier.h"
+#include "proto/store/records.h"
 #include "proto/store/shutdown.h"
 #include "proto/store/store.h"
 #include "proto/store/tracing.h"
@@ -106,7 +107,8 @@ bool gw_membership_attach(gw_node *node, gw_error *error)
            gw_offer(node, GW_NEWS_ENDED, hear_ended, state, GW_RUN_IN_ORDER, error) &&
            gw_tracing_attach(node, error) && gw_shutdown_attach(node, error) &&
            (!node->settings.is_founder ||
-            (gw_store_attach(node, error) && gw_barriers_attach(node, error)));
+            (gw_store_attach(node, error) && gw_records_attach(node, error) &&
+             gw_barriers_attach(node, error)));
 }
 
 static void ask_to_join(gw_scope *scope)

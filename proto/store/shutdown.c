@@ -196,6 +196,11 @@ gw_status gw_node_shutdown(gw_node *node, int64_t timeout_ms)
         gw_fail(&scope, GW_ERR_INVALID, "a timeout cannot be %" PRId64 " ms", timeout_ms);
     else if (scope.has_deadline)
         scope.deadline = gw_deadline_after(timeout_ms);
+    for (size_t i = 0; i < node->services.count && gw_ok(&scope); i++) {
+        const gw_attached_service *each = &node->services.items[i];
+        if (each->service->on_shutdown)
+            each->service->on_shutdown(&scope, each->state);
+    }
     gw_call_and_wait(&scope, GW_FOUNDER, "gw.store.shutdown", GW_NO_ARGS, GW_AS_CONTROL);
     gw_scope_clear(&scope);
     gw_status closing = gw_node_close(node);

@@ -12,7 +12,6 @@ typedef struct store {
     pthread_mutex_t lock; /* held while news goes out, so that all hear it in one order */
     GW_ARRAY(gw_member) live;
     GW_ARRAY(uint32_t) gone;
-    gw_dict assignments; /* to a uint32_t */
     bool has_ended;
 } store;
 
@@ -152,37 +151,6 @@ static void on_unreachable(gw_node *node, void *state, uint32_t peer, const gw_e
         gw_log_warning("%s is gone: %s", gw_node_name_of(node, peer), why.text);
 }
 
-static gw_value *serve_assign(gw_scope *scope, gw_args args, void *data)
-{
-    store *state = data;
-    gw_key key = gw_text_key(gw_string_arg(scope, args, 0));
-    uint32_t candidate = (uint32_t)gw_int_arg(scope, args, 1, 0, UINT32_MAX);
-    if (!gw_ok(scope))
-        return NULL;
-    pthread_mutex_lock(&state->lock);
-    uint32_t *holder = gw_dict_get(&state->assignments, key);
-    if (!holder && candidate) {
-        holder = calloc(1, sizeof *holder);
-        if (!holder || !gw_dict_put(&state->assignments, key, holder)) {
-            free(holder);
-            holder = gw_scope_no_memory(scope);
-        }
-    }
-    if (holder && candidate && (!*holder || gw_node_is_gone(scope->node, *holder)))
-        *holder = candidate;
-    uint32_t answer = holder ? *holder : 0;
-    pthread_mutex_unlock(&state->lock);
-    return gw_int(scope, answer);
-}
-
-uint32_t gw_store_assign(gw_scope *scope, const char *key, uint32_t candidate)
-{
-    gw_value *holder =
-        gw_call_and_wait(scope, GW_FOUNDER, "gw.store.assign",
-                         GW_ARGS(gw_string(scope, key), gw_int(scope, candidate)), GW_AS_CONTROL);
-    return (uint32_t)gw_int_arg(scope, GW_ARGS(holder), 0, 0, UINT32_MAX);
-}
-
 void gw_store_end_job(gw_node *founder)
 {
     store *state = gw_node_service(founder, &store_service);
@@ -203,7 +171,6 @@ static void on_close(gw_node *node, void *data, gw_error *error)
     store *state = data;
     GW_CLEAR(state->live);
     GW_CLEAR(state->gone);
-    gw_dict_clear(&state->assignments, free);
 }
 
 static const gw_service store_service = {
@@ -213,6 +180,5 @@ bool gw_store_attach(gw_node *founder, gw_error *error)
 {
     store *state = gw_node_attach(founder, &store_service, error);
     return state && gw_offer(founder, "gw.store.join", serve_join, state, GW_RUN_IN_ORDER, error) &&
-           gw_offer(founder, "gw.store.leave", serve_leave, state, GW_RUN_IN_ORDER, error) &&
-           gw_offer(founder, "gw.store.assign", serve_assign, state, GW_RUN_IN_ORDER, error);
+           gw_offer(founder, "gw.store.leave", serve_leave, state, GW_RUN_IN_ORDER, error);
 }

@@ -14,6 +14,3 @@ bool gw_store_attach(gw_node *founder, gw_error *error);
 
 /* Tells every member that the job is over, which ends their gw_node_wait. */
 void gw_store_end_job(gw_node *founder);
-
-/* Which node has `key`. If none has, or that one is gone, it goes to `candidate`. 0 is nobody. */
-uint32_t gw_store_assign(gw_scope *scope, const char *key, uint32_t candidate);

@@ -1,3 +1,4 @@
+#include "kernels/sparse.h"
 #include "proto/wire/codec.h"
 
 #include <inttypes.h>
@@ -92,12 +93,16 @@ static gw_value *read_dense(gw_decoder *decoder, gw_fields *fields)
 static gw_value *decode_sparse(gw_decoder *decoder, const msgpack_object_ext *extension)
 {
     gw_fields fields = parse(decoder, extension->ptr, extension->size);
-    int64_t height = (int64_t)gw_read_uint(&fields, INT64_MAX);
+    const msgpack_object *first = gw_read_object(&fields);
+    bool is_keyed = first->type == MSGPACK_OBJECT_NEGATIVE_INTEGER && first->via.i64 == GW_KEYED;
+    fields.bad |=
+        !is_keyed && (first->type != MSGPACK_OBJECT_POSITIVE_INTEGER || first->via.i64 < 0);
+    int64_t height = fields.bad ? 0 : first->via.i64;
     gw_value *indices = read_dense(decoder, &fields);
     gw_value *values = read_dense(decoder, &fields);
     if (fields.bad)
         gw_fail(decoder->scope, GW_ERR_PROTOCOL, "a sparse tensor has missing or wrong fields");
-    return gw_sparse(decoder->scope, height, indices, values);
+    return gw_sparse_of(decoder->scope, height, indices, values);
 }
 
 /* The sender has counted a claim for this reference, which only reading it can give up. */

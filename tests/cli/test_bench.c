@@ -32,7 +32,7 @@ static void a_running_server_can_be_measured_again_and_again(void **state)
     char address[64];
     command *server = adopt_first_node(start_command("exec gradwire serve --listen 127.0.0.1:0"));
     assert_int_equal(sscanf(output_of(server), "%*s is serving on %63s", address), 1);
-    enter_job(GW_NODE_OPTIONS(.join = address));
+    gw_scope *scope = enter_job(GW_NODE_OPTIONS(.join = address));
     for (int i = 0; i < 2; i++) {
         assert_int_equal(run("gradwire bench --peer %s --json --ms 5 split-step", address), 0);
         json_t *line = json_loads(last_output(), 0, NULL);
@@ -41,6 +41,9 @@ static void a_running_server_can_be_measured_again_and_again(void **state)
         assert_true(median > 0 && json_number_value(json_object_get(line, "p99_us")) >= median);
         json_decref(line);
     }
+    assert_int_equal(run("gradwire bench --peer %s --ms 5 embed-step dense-step", address), 0);
+    assert_contains(last_output(), " us\ndense-step ");
+    assert_int_equal(counter(scope, "server0", "parameter_bytes"), 0);
     leave_job();
     assert_int_equal(run("gradwire bench --peer %s call", address), 1);
     assert_contains(last_output(), "Connection refused");

@@ -101,7 +101,7 @@ DRAINING_TEST(a_failure_on_an_owner_reaches_the_caller_when_adding_and_when_step
     gw_value *w = put(scope, "server1", VECTOR(scope, 1));
     gw_optimizer_add(scope, optimizer, w);
     assert_fails(GW_ERR_INVALID,
-                 "on server1: nothing was applied on this server: the leaf f64[1]: SparseAdam "
+                 "on server1: it applied nothing: the leaf f64[1]: SparseAdam "
                  "takes no dense",
                  descend(trial, optimizer, GW_ARGS(w)));
     assert_weights(scope, w, 1);

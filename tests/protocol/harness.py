@@ -24,6 +24,28 @@ def launch(arguments, settings, **streams):
     return subprocess.Popen(command, env=inherited | own, text=True, **streams)
 
 
+PARAMETER_ID = 1 << 32 | 1 << 20
+W = ["w", PARAMETER_ID]  # the target of the parameter that open_parameter makes
+
+
+def terms(shape, name="w", **more):
+    place = {"id": PARAMETER_ID, "servers": [FIRST_NODE], "block": 1 << 20}
+    return {"name": name, "shape": shape} | place | more
+
+
+def open_parameter(client, *weights, rate=1, name="w"):
+    settings = {"learning_rate": rate}
+    client.call("gw.parameter.open", terms([len(weights)], name), 0, floats(*weights), settings, [])
+
+
+def pushing(*gradient):
+    return "gw.parameter.push", FIRST_NODE, W, 0, 0, floats(*gradient)
+
+
+def pulling():
+    return "gw.parameter.pull", FIRST_NODE, W, 0
+
+
 class Server:
     def __init__(self, arguments, settings):
         self.log = tempfile.TemporaryFile("a+")

@@ -5,7 +5,7 @@ import struct
 from dataclasses import replace
 from pathlib import Path
 
-from harness import ServerTest
+from harness import ServerTest, W, open_parameter, pulling, pushing, terms
 from link import BODY, FIRST_NODE, Status, read_packets
 
 from client import (
@@ -55,20 +55,20 @@ class Calls(ServerTest):
 
     def test_a_parameter_is_pushed_and_pulled(self):
         client = self.member()
-        self.assertEqual(client.call("gw.store.assign", "parameter/w", FIRST_NODE), FIRST_NODE)
-        client.call("gw.parameter.open", "w", floats(1, 2), {"learning_rate": 0.5})
-        client.call("gw.parameter.push", "w", floats(4, -4))
-        self.assertEqual(client.call("gw.parameter.pull", "w"), floats(-1, 4))
-        handle = extension(EXT_PARAMETER, FIRST_NODE, "w")
+        open_parameter(client, 1, 2, rate=0.5)
+        self.assertTrue(client.call("gw.store.swap", "parameter/w", 0, [terms([2]), 0]))
+        client.call(*pushing(4, -4))
+        self.assertEqual(client.call(*pulling()), floats(-1, 4))
+        handle = extension(EXT_PARAMETER, FIRST_NODE, *W)
         self.assertEqual(client.call("gw.relu", handle), floats(0, 4))
 
     def test_one_way_calls_run_and_get_no_reply(self):
         client = self.member()
-        client.call("gw.parameter.open", "w", floats(0), {"learning_rate": 1})
+        open_parameter(client, 0)
         for _ in range(300):  # more than the first window holds
-            client.send("gw.parameter.push", "w", floats(1))
-        client.call("gw.parameter.push", "w", floats(1))
-        self.assertEqual(client.call("gw.parameter.pull", "w"), floats(-301))
+            client.send(*pushing(1))
+        client.call(*pushing(1))
+        self.assertEqual(client.call(*pulling()), floats(-301))
         self.assertEqual(client.replies, {})
 
     def test_a_client_is_called_back_within_its_own_deadline(self):

@@ -3,7 +3,7 @@
 import os
 
 import msgpack
-from harness import ServerTest
+from harness import ServerTest, open_parameter, pulling, pushing
 from link import BODY, CHUNK, FIRST_NODE, TENSOR, Packet, Status, chunks
 
 from client import F32, REQUEST, Tensor, floats
@@ -83,19 +83,19 @@ class Faults(ServerTest):
     def setUp(self):
         super().setUp()
         self.pusher = self.member()
-        self.pusher.call("gw.parameter.open", "w", floats(0), {"learning_rate": 1})
+        open_parameter(self.pusher, 0)
 
     def push(self):
-        return self.pusher.start("gw.parameter.push", "w", floats(1))
+        return self.pusher.start(*pushing(1))
 
     def assert_pushes_were_applied(self, count):
         self.pusher.finish(self.push())  # it runs after any that are left
-        self.assertEqual(self.pusher.call("gw.parameter.pull", "w"), floats(-count - 1))
+        self.assertEqual(self.pusher.call(*pulling()), floats(-count - 1))
 
     def test_a_reconnect_repeats_no_call_and_loses_no_reply(self):
         push = self.push()
         watcher = self.client()
-        watcher.wait_until(lambda: watcher.call("gw.parameter.pull", "w") == floats(-1))
+        watcher.wait_until(lambda: watcher.call(*pulling()) == floats(-1))
         self.assertTrue(self.pusher.channel().unacknowledged)
         self.pusher.dial(self.server.address)
         self.assertIsNone(self.pusher.finish(push))

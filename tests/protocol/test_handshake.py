@@ -11,7 +11,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from client import REQUEST, Tensor, floats
 
-ASSIGNING = [REQUEST, 1, 0, "gw.store.assign", None, None, 0, 0, 0, ["taken", FIRST_NODE]]
+ASSIGNING = [REQUEST, 1, 0, "gw.store.swap", None, None, 0, 0, 0, ["taken", 0, "yes"]]
 
 
 def request_packet():
@@ -66,9 +66,9 @@ class Handshake(ServerTest):
                 while True:
                     stranger.receive()
         client = self.client()
-        self.assertEqual(client.call("gw.store.assign", "taken", 0), 0)
+        self.assertEqual(client.call("gw.store.get", "taken"), [0, None])
         client.channel().send(request_packet().payload)
-        self.assertEqual(client.call("gw.store.assign", "taken", 0), FIRST_NODE)
+        self.assertEqual(client.call("gw.store.get", "taken")[1], "yes")
 
     def test_a_proof_for_a_forgotten_greeting_is_told_that_it_is_late(self):
         with self.assert_refused(Status.TIMEOUT, "took too long"):

@@ -5,7 +5,7 @@ import struct
 
 import msgpack
 import zmq
-from harness import ServerTest
+from harness import ServerTest, open_parameter
 from link import ACK, BODY, CHUNK, FIRST_NODE, HELLO, PATIENCE, SIZES, TENSOR, Packet, Status
 
 from client import (
@@ -207,9 +207,9 @@ class Messages(MistakeTest):
         with self.assert_fails(LIMIT, "over 63 bytes"):
             client.join("n" * 64)
         with self.assert_fails(LIMIT, "over 255 bytes"):
-            client.call("gw.parameter.open", "p" * 256, floats(1), None)
+            open_parameter(client, 1, name="p" * 256)
         client.join("n" * 63)
-        client.call("gw.parameter.open", "p" * 255, floats(1), None)
+        open_parameter(client, 1, name="p" * 255)
 
     def test_a_refused_request_still_takes_its_transfer(self):
         client = self.client()

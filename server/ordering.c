@@ -1,0 +1,234 @@
+#include "server/ordering.h"
+
+#include "base/log.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* This node gives up so long before a waiter would, because only it knows who is missing. */
+enum { HEAD_START_MS = 2 * GW_TICK_MS };
+
+typedef struct errand {
+    gw_ticket ticket;
+    gw_future *promise; /* held, but not kept: it fails when its request is given up */
+    gw_value *payload;  /* held: a gradient, or a table's keys */
+    bool is_use;
+    gw_time deadline;
+} errand;
+
+static void free_all(gw_ticket *chain, const gw_error *error)
+{
+    for (gw_ticket *next; chain; chain = next) {
+        errand *each = (errand *)chain;
+        next = chain->next;
+        if (error)
+            gw_future_finish(each->promise, NULL, error);
+        gw_object_release(each->promise);
+        gw_release(each->payload);
+        free(each);
+    }
+}
+
+/* Returns whether it took effect. */
+static bool serve(gw_scope *scope, gw_part *part, errand *asked)
+{
+    gw_value *result = gw_nil(scope);
+    if (asked->promise->done.is_open)
+        return false;
+    if (!asked->ticket.round)
+        result = part->type->read(scope, part, asked->payload, asked->is_use);
+    else if (!part->rounds.averages)
+        gw_part_apply(scope, part, asked->payload);
+    gw_error_locate(&scope->error, "%s", part->title);
+    gw_future_finish(asked->promise, gw_ok(scope) ? result : NULL, &scope->error);
+    return gw_ok(scope);
+}
+
+/* Returns whether the round is done with. A member with no gradient counts as one with zeros. */
+static bool close_round(gw_scope *scope, gw_part *part, const gw_ticket *pushes)
+{
+    gw_row gradients = {.scope = scope};
+    size_t members = 0;
+    for (; pushes; pushes = pushes->next, members++) {
+        if (((const errand *)pushes)->payload->kind != GW_NIL)
+            gw_row_add(&gradients, ((const errand *)pushes)->payload);
+    }
+    gw_value *mean =
+        gradients.count && gw_ok(scope)
+            ? part->type->average(scope, part, gw_row_args(&gradients), 1 / (double)members)
+            : NULL;
+    if (!gw_part_apply(scope, part, mean) && scope->error.status == GW_ERR_NO_MEMORY)
+        return false;
+    if (!gw_ok(scope))
+        gw_log_warning("a round of %s was not applied whole: %s", part->title, scope->error.text);
+    return true;
+}
+
+/* With the lock held, of which it lets go meanwhile. False if the duty must be tried again later.
+ */
+static bool perform(gw_scope *scope, gw_part *part, gw_duty duty, gw_ticket **done_with)
+{
+    pthread_mutex_unlock(&part->rounds_lock);
+    bool worked = true;
+    if (duty.kind == GW_REFUSE)
+        gw_complete_with_error(((errand *)duty.tickets)->promise, GW_ERR_INVALID,
+                               "%s: a push for round %" PRId64 " came after that was over",
+                               part->title, duty.tickets->round);
+    else
+        worked = duty.kind == GW_SERVE ? serve(scope, part, (errand *)duty.tickets)
+                                       : close_round(scope, part, duty.tickets);
+    pthread_mutex_lock(&part->rounds_lock);
+    bool stays = duty.kind == GW_SERVE && gw_rounds_served(&part->rounds, duty.tickets, worked);
+    if (duty.kind == GW_CLOSE) {
+        gw_rounds_closed(&part->rounds, worked);
+        stays = !worked;
+    }
+    *done_with = stays ? NULL : duty.tickets;
+    return worked || duty.kind != GW_CLOSE;
+}
+
+void gw_order_advance(gw_node *node, gw_part *part)
+{
+    for (bool goes_on = true; goes_on;) {
+        gw_scope scope;
+        gw_scope_init_on(&scope, node);
+        gw_ticket *done_with = NULL;
+        pthread_mutex_lock(&part->rounds_lock);
+        gw_duty duty = part->is_deleted ? (gw_duty){0} : gw_rounds_next(&part->rounds);
+        goes_on = duty.kind != GW_REST && perform(&scope, part, duty, &done_with);
+        gw_ticket *abandoned = part->is_deleted ? gw_rounds_abandon(&part->rounds) : NULL;
+        pthread_mutex_unlock(&part->rounds_lock);
+        free_all(done_with, NULL);
+        free_all(abandoned, NULL);
+        gw_scope_clear(&scope);
+    }
+}
+
+static void explain_deletion(const gw_part *part, gw_error *error)
+{
+    gw_error_set(error, GW_ERR_NOT_FOUND, "the parameter %s has been deleted", part->title);
+}
+
+static gw_future *submit(gw_scope *scope, gw_part *part, errand given)
+{
+    given.promise = gw_promise(scope);
+    errand *asked = given.promise ? malloc(sizeof *asked) : NULL;
+    if (!asked)
+        return gw_scope_no_memory(scope);
+    *asked = given;
+    asked->deadline = scope->deadline;
+    gw_object_retain(asked->promise);
+    gw_keep(asked->payload);
+    pthread_mutex_lock(&part->rounds_lock);
+    if (part->is_deleted)
+        explain_deletion(part, &scope->error);
+    gw_arrival arrival =
+        gw_ok(scope) ? gw_rounds_arrive(&part->rounds, &asked->ticket) : GW_NO_SEAT;
+    pthread_mutex_unlock(&part->rounds_lock);
+    if (arrival == GW_QUEUED) {
+        gw_order_advance(scope->node, part);
+        return given.promise;
+    }
+    if (arrival == GW_TOO_MANY)
+        gw_fail(scope, GW_ERR_LIMIT, "%s has %d pushes of this member waiting for their rounds",
+                part->title, GW_MOST_WAITING_PUSHES);
+    else if (given.ticket.round)
+        gw_scope_no_memory(scope);
+    else if (gw_ok(scope)) /* one that has never been a member has nothing to wait for */
+        serve(scope, part, asked);
+    free_all(&asked->ticket, NULL);
+    return gw_ok(scope) ? given.promise : NULL;
+}
+
+gw_future *gw_order_push(gw_scope *scope, gw_part *part, uint32_t member, int64_t round,
+                         gw_value *gradient)
+{
+    return submit(scope, part,
+                  (errand){.ticket = {.member = member, .round = round}, .payload = gradient});
+}
+
+gw_future *gw_order_pull(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
+                         bool is_use)
+{
+    return submit(scope, part,
+                  (errand){.ticket = {.member = member}, .payload = keys, .is_use = is_use});
+}
+
+int64_t gw_order_seat(gw_scope *scope, gw_part *part, uint32_t member, int rank, int64_t least)
+{
+    if (!gw_ok(scope) || gw_node_is_gone(scope->node, member))
+        return 0;
+    pthread_mutex_lock(&part->rounds_lock);
+    int64_t clock = gw_rounds_join(&part->rounds, member, rank, least);
+    part->has_new_members = true;
+    pthread_mutex_unlock(&part->rounds_lock);
+    if (clock < 0)
+        gw_scope_no_memory(scope);
+    return clock;
+}
+
+void gw_order_unseat(gw_part *part, uint32_t member)
+{
+    pthread_mutex_lock(&part->rounds_lock);
+    gw_rounds_leave(&part->rounds, member);
+    pthread_mutex_unlock(&part->rounds_lock);
+}
+
+static bool is_due(const gw_ticket *ticket, void *limit)
+{
+    const errand *asked = (const errand *)ticket;
+    return asked->deadline <= *(gw_time *)limit || asked->promise->done.is_open;
+}
+
+/* With the lock held. */
+static void explain_wait(gw_node *node, const gw_part *part, gw_error *error)
+{
+    const gw_rounds *rounds = &part->rounds;
+    char names[300] = "";
+    for (size_t i = 0, length = 0; i < rounds->seats.count && length < sizeof names; i++) {
+        if (gw_rounds_wait_for(rounds, &rounds->seats.items[i]))
+            length +=
+                (size_t)snprintf(names + length, sizeof names - length, "%s%s", length ? ", " : "",
+                                 gw_node_name_of(node, rounds->seats.items[i].member));
+    }
+    if (*names)
+        gw_error_set(error, GW_ERR_TIMEOUT,
+                     "%s: the deadline came before %s pushed round %" PRId64
+                     "; one that has finished must call gw_leave_rounds",
+                     part->title, names, rounds->decided + 1);
+    gw_error_set(error, GW_ERR_TIMEOUT,
+                 "%s: the deadline came before round %" PRId64 " was applied", part->title,
+                 rounds->decided);
+}
+
+void gw_order_review(gw_node *node, gw_part *part, bool seeks_dead)
+{
+    gw_rounds *rounds = &part->rounds;
+    gw_time limit = gw_deadline_after(HEAD_START_MS);
+    gw_error error;
+    error.status = GW_OK;
+    pthread_mutex_lock(&part->rounds_lock);
+    for (size_t i = 0; (seeks_dead || part->has_new_members) && i < rounds->seats.count; i++) {
+        if (gw_node_is_gone(node, rounds->seats.items[i].member))
+            gw_rounds_forget(rounds, rounds->seats.items[i].member);
+    }
+    part->has_new_members = false;
+    gw_ticket *doomed = gw_rounds_withdraw(rounds, is_due, &limit);
+    if (doomed)
+        explain_wait(node, part, &error);
+    pthread_mutex_unlock(&part->rounds_lock);
+    free_all(doomed, &error);
+    gw_order_advance(node, part);
+}
+
+void gw_order_end(gw_node *node, gw_part *part)
+{
+    gw_error error = {0};
+    explain_deletion(part, &error);
+    pthread_mutex_lock(&part->rounds_lock);
+    part->is_deleted = true;
+    gw_ticket *waiting = gw_rounds_withdraw(&part->rounds, is_due, &(gw_time){GW_NEVER});
+    pthread_mutex_unlock(&part->rounds_lock);
+    free_all(waiting, &error);
+    gw_order_advance(node, part);
+}

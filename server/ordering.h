@@ -1,0 +1,24 @@
+/* Runs a part's rounds: holds pushes and pulls until their turn, and does the work that each event
+ * lets go ahead, on the thread that brought it. */
+#pragma once
+
+#include "proto/rpc/future.h"
+#include "server/part.h"
+
+/* Each gives a promise in the scope, for nil or for the weights. The gradient has been checked. */
+gw_future *gw_order_push(gw_scope *scope, gw_part *part, uint32_t member, int64_t round,
+                         gw_value *gradient);
+gw_future *gw_order_pull(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
+                         bool is_use);
+
+/* As gw_rounds_join. Several can be seated before anything goes ahead. */
+int64_t gw_order_seat(gw_scope *scope, gw_part *part, uint32_t member, int rank, int64_t least);
+void gw_order_unseat(gw_part *part, uint32_t member);
+void gw_order_advance(gw_node *node, gw_part *part);
+
+/* Fails those whose deadline is near, saying who holds them up. With `seeks_dead` it also forgets
+ * the members that are gone. */
+void gw_order_review(gw_node *node, gw_part *part, bool seeks_dead);
+
+/* For a part that is deleted: fails all that wait or come later. */
+void gw_order_end(gw_node *node, gw_part *part);

@@ -1,0 +1,101 @@
+#include "server/part.h"
+
+#include <stdio.h>
+
+static void destroy(void *self)
+{
+    gw_part *part = self;
+    part->type->clear(part);
+    GW_CLEAR(part->rounds.seats);
+    gw_optimizer_state_clear(&part->optimizer);
+    gw_object_release(part->terms);
+}
+
+void *gw_part_create(gw_scope *scope, const gw_part_type *type, size_t size, gw_terms *terms,
+                     size_t number)
+{
+    /* Only with room for it in the scope, since it cannot be destroyed without its type. */
+    gw_part *part = gw_ok(scope) && GW_RESERVE(scope->owned, 1)
+                        ? gw_scope_create(scope, size, destroy)
+                        : gw_scope_no_memory(scope);
+    if (!part)
+        return NULL;
+    part->type = type;
+    part->terms = gw_object_retain(terms);
+    part->number = number;
+    part->rounds.averages = terms->consistency == GW_SYNCHRONOUS;
+    part->rounds.staleness = terms->staleness;
+    snprintf(part->title, sizeof part->title, "'%s'", terms->name);
+    return part;
+}
+
+void gw_part_equip(gw_scope *scope, gw_part *part, const gw_optimizer_options *settings,
+                   bool may_take)
+{
+    pthread_mutex_lock(&part->lock);
+    if (part->has_optimizer) {
+        /* Whoever starts late still has the first settings. */
+        if (!gw_hyperparameters_equal(&part->first_settings, settings))
+            gw_hyperparameters_match(scope, &part->optimizer.settings, settings);
+    } else if (!may_take) {
+        gw_fail(scope, GW_ERR_INVALID, "it exists without an optimizer: see gw_optimizer_add");
+    } else if (gw_terms_allow(scope, part->terms, settings)) {
+        part->first_settings = part->optimizer.settings = *settings;
+        part->type->fit_state(scope, part);
+        if (!(part->has_optimizer = gw_ok(scope)))
+            gw_optimizer_state_clear(&part->optimizer);
+    }
+    pthread_mutex_unlock(&part->lock);
+}
+
+static bool check_has_optimizer(gw_scope *scope, const gw_part *part)
+{
+    if (!part->has_optimizer)
+        gw_fail(scope, GW_ERR_INVALID, "it was created without an optimizer");
+    return gw_ok(scope);
+}
+
+int64_t gw_part_settings(gw_scope *scope, gw_part *part, gw_optimizer_options *settings)
+{
+    pthread_mutex_lock(&part->lock);
+    check_has_optimizer(scope, part);
+    *settings = part->optimizer.settings;
+    int64_t steps = part->optimizer.steps;
+    pthread_mutex_unlock(&part->lock);
+    return steps;
+}
+
+void gw_part_change(gw_scope *scope, gw_part *part, const char *setting, double value,
+                    bool is_trial)
+{
+    gw_optimizer_options *settings = &part->optimizer.settings;
+    pthread_mutex_lock(&part->lock);
+    gw_optimizer_options before = *settings;
+    if (check_has_optimizer(scope, part) &&
+        gw_hyperparameters_change(scope, settings, setting, value) &&
+        gw_terms_allow(scope, part->terms, settings) && !is_trial)
+        part->type->fit_state(scope, part);
+    if (is_trial || !gw_ok(scope))
+        *settings = before;
+    pthread_mutex_unlock(&part->lock);
+}
+
+gw_value *gw_part_check(gw_scope *scope, gw_part *part, gw_value *gradient)
+{
+    if (gw_kind_of(gradient) == GW_NIL)
+        return gradient;
+    gw_optimizer_options settings;
+    gw_part_settings(scope, part, &settings);
+    gradient = gw_ok(scope) ? part->type->check(scope, part, gradient) : NULL;
+    return gw_optimizer_accepts(scope, &settings, gradient) ? gradient : NULL;
+}
+
+bool gw_part_apply(gw_scope *scope, gw_part *part, gw_value *gradient)
+{
+    if (!gw_ok(scope) || gw_kind_of(gradient) == GW_NIL)
+        return gw_ok(scope);
+    int64_t began = gw_span_begin(scope->spans);
+    bool has_stepped = part->type->apply(scope, part, gradient);
+    gw_span_end(scope->spans, began, GW_SPAN_OPTIMIZER, part->terms->name);
+    return has_stepped;
+}

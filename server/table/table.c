@@ -1,0 +1,201 @@
+#include "server/table/table.h"
+
+#include "kernels/ops.h"
+#include "kernels/sparse.h"
+#include "server/table/visit.h"
+#include "train/parts.h"
+
+typedef struct table {
+    gw_part part;
+    gw_arena arena;
+    _Atomic int64_t steps; /* the optimizer's, for lookups, which do not take the part's lock */
+    size_t shard_count;
+    gw_shard shards[];
+} table;
+
+static size_t width_of(const gw_part *part)
+{
+    return (size_t)part->terms->layout.dims[1];
+}
+
+static void report(gw_scope *scope, const table *self, gw_status trouble, const char *what)
+{
+    if (trouble == GW_ERR_LIMIT)
+        gw_quota_refuse(scope, self->arena.quota, what);
+    else if (trouble)
+        gw_scope_no_memory(scope);
+}
+
+static gw_part_size measure(gw_part *part)
+{
+    table *self = (table *)part;
+    gw_part_size size = {.bytes = self->arena.charged};
+    for (size_t i = 0; i < self->shard_count; i++) {
+        pthread_mutex_lock(&self->shards[i].lock);
+        size.rows += self->shards[i].admitted.rows.count;
+        pthread_mutex_unlock(&self->shards[i].lock);
+    }
+    return size;
+}
+
+/* No change of a setting that a table allows needs other state. */
+static void fit_state(gw_scope *scope, gw_part *part)
+{
+    table *self = (table *)part;
+    const gw_optimizer_options *settings = &part->optimizer.settings;
+    size_t total = 0;
+    for (gw_state_kind kind = 0; kind < GW_STATE_KINDS; kind++)
+        total += gw_state_width(settings, kind, width_of(part));
+    if (part->has_optimizer)
+        return;
+    if (!gw_quota_has_room(self->arena.quota, measure(part).rows * total * sizeof(float))) {
+        report(scope, self, GW_ERR_LIMIT, "the optimizer's state");
+        return;
+    }
+    gw_supply supply = {&self->arena, .may_exceed = true};
+    float *first = total ? gw_supply_take(&supply, total * sizeof(float)) : NULL;
+    for (size_t kind = 0, at = 0; first && kind < GW_STATE_KINDS; kind++) {
+        for (size_t left = gw_state_width(settings, kind, width_of(part)); left; left--)
+            first[at++] = (float)gw_first_state(settings, kind);
+    }
+    for (size_t i = 0; i < self->shard_count && !supply.trouble; i++) {
+        pthread_mutex_lock(&self->shards[i].lock);
+        gw_rows_set_state(&self->shards[i].admitted.rows, &supply, first, total);
+        pthread_mutex_unlock(&self->shards[i].lock);
+    }
+    report(scope, self, supply.trouble, "the optimizer's state");
+}
+
+static bool plan(gw_scope *scope, table *self, gw_access access, gw_value *packed, gw_visit *visit)
+{
+    *visit = (gw_visit){
+        .visitor = {self->part.terms, access, self->steps, {&self->arena, access == GW_UPDATING}},
+        .shards = self->shards};
+    return gw_keys_read(scope, packed, &visit->keys) &&
+           gw_visit_plan(scope, visit, self->part.number);
+}
+
+static gw_value *look_up(gw_scope *scope, gw_part *part, gw_value *keys, bool is_use)
+{
+    table *self = (table *)part;
+    gw_visit visit;
+    if (!plan(scope, self, is_use ? GW_SIGHTING : GW_READING, keys, &visit))
+        return NULL;
+    gw_layout layout = part->terms->layout;
+    layout.dims[0] = (int64_t)visit.keys.count;
+    gw_tensor *rows = gw_tensor_create(scope, &layout);
+    if (!rows)
+        return NULL;
+    visit.out = gw_elements(rows);
+    report(scope, self, gw_visit_run(&visit), "a new row");
+    return (gw_value *)gw_converted(scope, rows, (gw_dtype)part->terms->wire);
+}
+
+/* Whether the quota would hold even if every key were new, and split a segment of the index. */
+static bool has_ample_room(const table *self, size_t keys)
+{
+    size_t row = (1 + GW_STATE_KINDS) * width_of(&self->part) * sizeof(float);
+    size_t pages = gw_smaller(keys, self->shard_count) * (64 << 10);
+    return gw_quota_has_room(self->arena.quota, keys * (row + sizeof(gw_segment)) + pages);
+}
+
+static gw_value *widened(gw_scope *scope, const gw_terms *terms, gw_value *gradient)
+{
+    if (!gw_is_keyed(gradient))
+        return gw_fail(scope, GW_ERR_INVALID, "a table's gradient has keys: see gw_keyed");
+    gw_tensor *rows = gw_as_readable(scope, gw_sparse_values(scope, gradient));
+    if (!rows || rows->layout.dtype != terms->wire)
+        return gradient;
+    return gw_sparse_of(scope, GW_KEYED, gw_sparse_raw_indices(scope, gradient),
+                        (gw_value *)gw_converted(scope, rows, GW_F32));
+}
+
+/* Near the limit the rows are made now, while a refusal still leaves the update wholly undone. */
+static gw_value *check(gw_scope *scope, gw_part *part, gw_value *gradient)
+{
+    table *self = (table *)part;
+    gw_visit visit;
+    gradient =
+        gw_gradient_for_update(scope, widened(scope, part->terms, gradient), &part->terms->layout);
+    if (!gradient || !gw_sparse_keys(scope, gradient, &visit.keys) ||
+        !plan(scope, self, GW_PREPARING, gw_sparse_raw_indices(scope, gradient), &visit))
+        return NULL;
+    if (!has_ample_room(self, visit.keys.count))
+        report(scope, self, gw_visit_run(&visit), "a new row");
+    return gw_ok(scope) ? gradient : NULL;
+}
+
+static gw_value *average(gw_scope *scope, gw_part *part, gw_args gradients, double share)
+{
+    gw_row keys = {.scope = scope};
+    gw_row rows = {.scope = scope};
+    gw_row_add(&keys, GW_INT_ARG(0));
+    gw_row_add(&rows, GW_INT_ARG(0));
+    for (size_t i = 0; i < gradients.count; i++) {
+        gw_row_add(&keys, gw_sparse_raw_indices(scope, gradients.items[i]));
+        gw_row_add(&rows, gw_sparse_values(scope, gradients.items[i]));
+    }
+    gw_value *all = gw_sparse_of(
+        scope, GW_KEYED, gw_op_run(scope, GW_OP_cat, gw_row_args(&keys)),
+        GW_RUN(mul, gw_op_run(scope, GW_OP_cat, gw_row_args(&rows)), gw_float(scope, share)));
+    gw_route route;
+    gw_tensor *sums = gw_route_gradient(scope, part->terms, all, &route);
+    return sums ? gw_sparse_of(scope, GW_KEYED,
+                               gw_route_pack(scope, &route, part->number, part->number + 1),
+                               &sums->value)
+                : NULL;
+}
+
+/* A shard that no key comes to must lose its old rows too. */
+static void sweep_all(table *self, const gw_visitor *visitor)
+{
+    for (size_t i = 0; self->part.terms->max_age && i < self->shard_count; i++) {
+        pthread_mutex_lock(&self->shards[i].lock);
+        gw_shard_sweep(&self->shards[i], visitor, 0);
+        pthread_mutex_unlock(&self->shards[i].lock);
+    }
+}
+
+static bool apply(gw_scope *scope, gw_part *part, gw_value *gradient)
+{
+    table *self = (table *)part;
+    gw_visit visit;
+    if (!plan(scope, self, GW_UPDATING, gw_sparse_raw_indices(scope, gradient), &visit))
+        return false;
+    gw_update update;
+    pthread_mutex_lock(&part->lock);
+    gw_optimizer_options settings = part->optimizer.settings;
+    bool can_change = gw_optimizer_begin_step(&part->optimizer, &update);
+    visit.visitor.steps = self->steps++;
+    pthread_mutex_unlock(&part->lock);
+    update.settings = &settings;
+    update.width = width_of(part);
+    update.gradient = gw_elements((gw_tensor *)gw_sparse_values(scope, gradient));
+    visit.update = can_change ? &update : NULL;
+    if (gw_visit_run(&visit))
+        gw_fail(scope, GW_ERR_NO_MEMORY, "out of memory for a new row, after some were updated");
+    sweep_all(self, &visit.visitor);
+    return true;
+}
+
+static void clear(gw_part *part)
+{
+    table *self = (table *)part;
+    for (size_t i = 0; i < self->shard_count; i++)
+        gw_shard_clear(&self->shards[i]);
+    gw_arena_clear(&self->arena);
+}
+
+gw_part *gw_table_part_create(gw_scope *scope, gw_terms *terms, size_t number, gw_quota *quota)
+{
+    static const gw_part_type type = {fit_state, check, average, apply, look_up, measure, clear};
+    size_t count = ((size_t)terms->shards - number - 1) / terms->servers.count + 1;
+    table *self =
+        gw_part_create(scope, &type, sizeof *self + count * sizeof(gw_shard), terms, number);
+    if (!self)
+        return NULL;
+    self->arena.quota = quota;
+    for (; self->shard_count < count; self->shard_count++)
+        gw_shard_init(&self->shards[self->shard_count], terms);
+    return &self->part;
+}

@@ -1,0 +1,145 @@
+#include "server/table/visit.h"
+
+#include "kernels/cpu/loops.h"
+#include "kernels/cpu/subnormals.h"
+#include "kernels/cpu/team.h"
+#include "train/optimizer.h"
+#include "train/parts.h"
+
+/* Nearly all of a row's time would be spent waiting for memory: first for its slot in the index,
+ * and then for the row. So each is asked for some keys ahead. */
+enum { SLOTS_AHEAD = 24, ROWS_AHEAD = 8, LINE = 64, MOST_PREFETCHED = 8 * LINE };
+
+enum { COST_A_KEY = 100 };
+
+bool gw_visit_plan(gw_scope *scope, gw_visit *visit, size_t part)
+{
+    const gw_terms *terms = visit->visitor.terms;
+    size_t count = visit->keys.count;
+    visit->hashes = gw_scope_allocate(scope, count, sizeof *visit->hashes);
+    visit->runs = gw_scope_allocate(scope, count + 1, sizeof *visit->runs);
+    if (!gw_check_keys(scope, terms, &visit->keys))
+        return false;
+    for (size_t i = 0, last = SIZE_MAX; i < count; i++) {
+        size_t shard = gw_shard_of(terms, visit->hashes[i] = gw_keys_hash(&visit->keys, i));
+        if (shard == last)
+            continue;
+        if (shard % terms->servers.count != part)
+            return gw_fail(scope, GW_ERR_INVALID, "key %zu is of another server's shard", i);
+        visit->runs[visit->run_count++] = (uint32_t)i;
+        last = shard;
+    }
+    visit->runs[visit->run_count] = (uint32_t)count;
+    return true;
+}
+
+static void prefetch_floats(const float *floats, size_t count)
+{
+    for (size_t at = 0; at < gw_smaller(count * sizeof(float), MOST_PREFETCHED); at += LINE)
+        __builtin_prefetch((const char *)floats + at);
+}
+
+static void prefetch_slot(const gw_rows *rows, uint64_t hash)
+{
+    gw_probe probe = gw_index_probe(&rows->index, (uint32_t)hash);
+    __builtin_prefetch(gw_probe_slot(&probe));
+}
+
+static void prefetch_row(const gw_visit *visit, const gw_rows *rows, uint64_t hash)
+{
+    gw_probe probe = gw_index_probe(&rows->index, (uint32_t)hash);
+    uint32_t row = gw_probe_next(&probe);
+    if (row == GW_NO_ROW)
+        return;
+    __builtin_prefetch(gw_key_of_row(rows, row));
+    if (rows->has_stamps)
+        __builtin_prefetch(gw_stamp_of_row(rows, row));
+    if (visit->out || visit->update)
+        prefetch_floats(gw_values_of_row(rows, row), rows->width);
+    if (visit->update && rows->state_width)
+        prefetch_floats(gw_state_of_row(rows, row), rows->state_width);
+}
+
+/* What updating a row needs, worked out once. */
+typedef struct updater {
+    gw_update update;
+    gw_update_loop *loop;
+    size_t state_widths[GW_STATE_KINDS];
+} updater;
+
+static updater updater_for(const gw_update *update)
+{
+    updater ready = {*update, gw_cpu_loops_for(GW_F32)->updates[update->settings->algorithm], {0}};
+    for (gw_state_kind kind = 0; kind < GW_STATE_KINDS; kind++)
+        ready.state_widths[kind] = gw_state_width(update->settings, kind, update->width);
+    return ready;
+}
+
+static void update_row(updater *ready, const gw_rows *rows, uint32_t row, const float *gradient)
+{
+    gw_update *update = &ready->update;
+    update->gradient = gradient;
+    update->weights = update->new_weights = gw_values_of_row(rows, row);
+    for (size_t kind = 0, at = 0; at < rows->state_width; at += ready->state_widths[kind++])
+        update->state[kind] = gw_state_of_row(rows, row) + at;
+    ready->loop(rows->width, update);
+}
+
+static void visit_key(const gw_visit *visit, gw_visitor *visitor, updater *ready, gw_shard *shard,
+                      size_t position)
+{
+    const gw_rows *rows = &shard->admitted.rows;
+    gw_row_key key = {visit->hashes[position],
+                      visit->keys.texts ? visit->keys.texts[position] : NULL};
+    uint32_t row = gw_shard_reach(shard, visitor, key);
+    size_t at = position * rows->width;
+    if (visit->update && row != GW_NO_ROW)
+        update_row(ready, rows, row, (const float *)visit->update->gradient + at);
+    else if (visit->out && row != GW_NO_ROW)
+        memcpy(visit->out + at, gw_values_of_row(rows, row), rows->width * sizeof(float));
+    else if (visit->out)
+        gw_draw_row(&visitor->terms->recipe, key.hash, rows->width, visit->out + at);
+}
+
+static void visit_shard(const gw_visit *visit, gw_visitor *visitor, updater *ready, size_t first,
+                        size_t end)
+{
+    const gw_terms *terms = visitor->terms;
+    const uint64_t *hashes = visit->hashes;
+    gw_shard *shard = &visit->shards[gw_shard_of(terms, hashes[first]) / terms->servers.count];
+    const gw_rows *rows = &shard->admitted.rows;
+    pthread_mutex_lock(&shard->lock);
+    gw_shard_sweep(shard, visitor, end - first);
+    for (size_t i = first, slots = first, ahead = first; i < end && !visitor->supply.trouble; i++) {
+        for (; rows->count && slots < gw_smaller(end, i + SLOTS_AHEAD); slots++)
+            prefetch_slot(rows, hashes[slots]);
+        for (; rows->count && ahead < gw_smaller(end, i + ROWS_AHEAD); ahead++)
+            prefetch_row(visit, rows, hashes[ahead]);
+        visit_key(visit, visitor, ready, shard, i);
+    }
+    pthread_mutex_unlock(&shard->lock);
+}
+
+static void visit_runs(void *data, size_t first, size_t end)
+{
+    gw_visit *visit = data;
+    gw_visitor visitor = visit->visitor;
+    updater ready = visit->update ? updater_for(visit->update) : (updater){0};
+    unsigned mode = gw_flush_subnormals();
+    for (size_t run = first; run < end && !visit->trouble; run++) {
+        visit_shard(visit, &visitor, &ready, visit->runs[run], visit->runs[run + 1]);
+        if (visitor.supply.trouble)
+            visit->trouble = visitor.supply.trouble;
+    }
+    gw_restore_subnormals(mode);
+}
+
+gw_status gw_visit_run(gw_visit *visit)
+{
+    size_t width = (size_t)visit->visitor.terms->layout.dims[1];
+    if (visit->run_count)
+        gw_cpu_share_out(visit->run_count,
+                         visit->keys.count / visit->run_count * (COST_A_KEY + width), visit_runs,
+                         visit);
+    return visit->trouble;
+}

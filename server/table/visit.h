@@ -1,0 +1,28 @@
+/* One request's way through a table's shards. It holds one shard's lock at a time, and a large one
+ * is shared out over the cores. */
+#pragma once
+
+#include "kernels/update.h"
+#include "server/table/shard.h"
+
+typedef struct gw_visit {
+    gw_visitor visitor;
+    gw_shard *shards; /* those of one part */
+
+    float *out;              /* if set, it gets each key's row */
+    const gw_update *update; /* if set, its gradient has a row for each key */
+
+    /* From gw_visit_plan. */
+    gw_keys keys;
+    uint64_t *hashes;
+    uint32_t *runs; /* where each run of one shard's keys starts, and then the end */
+    size_t run_count;
+    _Atomic gw_status trouble;
+} gw_visit;
+
+/* Fails the scope if a key is not of that part. Keys that come in the order of shards are quickest.
+ */
+bool gw_visit_plan(gw_scope *scope, gw_visit *visit, size_t part);
+
+/* Gives the supply's trouble, with which it stops early. */
+gw_status gw_visit_run(gw_visit *visit);

@@ -1,0 +1,177 @@
+#include "server/traffic.h"
+
+#include "kernels/sparse.h"
+#include "proto/rpc/request.h"
+#include "server/ordering.h"
+#include "train/messages.h"
+
+#include <limits.h>
+
+#define LAST_ROUND (INT64_MAX / 2)
+
+static uint32_t member_in(gw_scope *scope, gw_args args)
+{
+    return (uint32_t)gw_int_arg(scope, args, 0, 1, UINT32_MAX);
+}
+
+/* From a target and the number after it. */
+static gw_part *part_at(gw_scope *scope, gw_registry *registry, gw_args args, size_t index)
+{
+    size_t number = (size_t)gw_int_arg(scope, args, index + 1, 0, INT64_MAX);
+    return gw_ok(scope) ? gw_registry_find(scope, registry, args.items[index], number) : NULL;
+}
+
+static gw_value *last_of(gw_scope *scope, gw_value *list)
+{
+    gw_args results = gw_items(scope, list);
+    return results.count ? results.items[results.count - 1] : NULL;
+}
+
+static gw_value *pass_last_on(gw_scope *scope, gw_future *all, void *unused)
+{
+    (void)unused;
+    return last_of(scope, gw_wait(scope, all));
+}
+
+/* With the last one's result, once all have finished. */
+static gw_value *answer(gw_scope *scope, gw_futures promises)
+{
+    size_t done = 0;
+    while (gw_ok(scope) && done < promises.count && promises.items[done]->done.is_open)
+        done++;
+    if (!gw_ok(scope) || !promises.count)
+        return NULL;
+    if (done == promises.count)
+        return last_of(scope, gw_wait_all(scope, promises));
+    return gw_defer(scope, promises.count == 1
+                               ? promises.items[0]
+                               : gw_then(scope, gw_when_all(scope, promises), pass_last_on, NULL));
+}
+
+static gw_value *read_now(gw_scope *scope, gw_part *part, gw_value *keys, bool is_use)
+{
+    if (!gw_ok(scope))
+        return NULL;
+    gw_value *weights = part->type->read(scope, part, keys, is_use);
+    gw_error_locate(&scope->error, "%s", part->title);
+    return weights;
+}
+
+static gw_value *serve_pull(gw_scope *scope, gw_args args, void *registry)
+{
+    uint32_t member = member_in(scope, args);
+    gw_part *part = part_at(scope, registry, args, 1);
+    if (!part)
+        return NULL;
+    gw_value *keys = gw_is_table(part->terms) ? gw_arg(scope, args, 3) : NULL;
+    bool is_use = keys && gw_as_bool(scope, gw_arg(scope, args, 4));
+    return gw_has_rounds(part->terms)
+               ? answer(scope, GW_FUTURES(gw_order_pull(scope, part, member, keys, is_use)))
+               : read_now(scope, part, keys, is_use);
+}
+
+enum { TARGET, PART, ROUND, GRADIENT, PUSH_FIELDS };
+
+typedef struct push {
+    gw_part *part;
+    int64_t round;
+    gw_value *gradient;
+} push;
+
+static push check_push(gw_scope *scope, gw_registry *registry, gw_args args, size_t index)
+{
+    push checked = {.part = part_at(scope, registry, args, index + TARGET)};
+    if (!checked.part)
+        return checked;
+    checked.round =
+        gw_int_arg(scope, args, index + ROUND, gw_has_rounds(checked.part->terms), LAST_ROUND);
+    checked.gradient = gw_part_check(scope, checked.part, gw_arg(scope, args, index + GRADIENT));
+    gw_error_locate(&scope->error, "%s", checked.part->title);
+    return checked;
+}
+
+/* Gives a promise if the part has rounds. */
+static gw_future *take_push(gw_scope *scope, uint32_t member, const push *checked)
+{
+    gw_part *part = checked->part;
+    if (gw_has_rounds(part->terms))
+        return gw_order_push(scope, part, member, checked->round, checked->gradient);
+    gw_part_apply(scope, part, checked->gradient);
+    gw_error_locate(&scope->error, "%s failed, but any before it were updated", part->title);
+    return NULL;
+}
+
+static gw_value *serve_push(gw_scope *scope, gw_args args, void *registry)
+{
+    uint32_t member = member_in(scope, args);
+    size_t count = (args.count + PUSH_FIELDS - 2) / PUSH_FIELDS;
+    push *pushes = gw_scope_allocate(scope, count, sizeof *pushes);
+    gw_future **promises = gw_scope_allocate(scope, count, sizeof(gw_future *));
+    for (size_t i = 0; i < count && gw_ok(scope); i++)
+        pushes[i] = check_push(scope, registry, args, 1 + i * PUSH_FIELDS);
+    gw_error_locate(&scope->error, "it applied nothing");
+    size_t promised = 0;
+    for (size_t i = 0; i < count && gw_ok(scope); i++)
+        promised += (promises[promised] = take_push(scope, member, &pushes[i])) != NULL;
+    return answer(scope, (gw_futures){promised, promises});
+}
+
+static gw_value *serve_push_pull(gw_scope *scope, gw_args args, void *registry)
+{
+    uint32_t member = member_in(scope, args);
+    push checked = check_push(scope, registry, args, 1);
+    gw_value *keys = checked.gradient && gw_is_table(checked.part->terms)
+                         ? gw_sparse_raw_indices(scope, checked.gradient)
+                         : NULL;
+    if (!gw_ok(scope) || !checked.part) {
+        gw_error_locate(&scope->error, "it applied nothing");
+        return NULL;
+    }
+    gw_future *pushed = take_push(scope, member, &checked);
+    if (!pushed)
+        return read_now(scope, checked.part, keys, false);
+    return answer(scope,
+                  GW_FUTURES(pushed, gw_order_pull(scope, checked.part, member, keys, false)));
+}
+
+static gw_part_list parts_with_rounds(gw_scope *scope, gw_registry *registry, gw_args args)
+{
+    gw_part_list parts = gw_registry_find_all(scope, registry, gw_arg(scope, args, 0));
+    return parts.count && gw_has_rounds(parts.items[0]->terms) ? parts : (gw_part_list){0};
+}
+
+/* No part moves past its answer meanwhile, so the second pass finds them as the first left them. */
+static gw_value *serve_join(gw_scope *scope, gw_args args, void *registry)
+{
+    uint32_t member = gw_request_of(scope)->from;
+    gw_part_list parts = parts_with_rounds(scope, registry, args);
+    int rank = (int)gw_int_arg(scope, args, 1, 0, INT_MAX);
+    int64_t latest = gw_int_arg(scope, args, 2, 0, LAST_ROUND);
+    for (size_t i = 0; i < 2 * parts.count; i++) {
+        int64_t clock = gw_order_seat(scope, parts.items[i % parts.count], member, rank, latest);
+        latest = clock > latest ? clock : latest;
+    }
+    for (size_t i = 0; i < parts.count; i++)
+        gw_order_advance(scope->node, parts.items[i]);
+    return gw_int(scope, latest);
+}
+
+static gw_value *serve_leave(gw_scope *scope, gw_args args, void *registry)
+{
+    gw_part_list parts = parts_with_rounds(scope, registry, args);
+    for (size_t i = 0; i < parts.count; i++) {
+        gw_order_unseat(parts.items[i], gw_request_of(scope)->from);
+        gw_order_advance(scope->node, parts.items[i]);
+    }
+    return NULL;
+}
+
+bool gw_traffic_attach(gw_node *node, gw_registry *registry, gw_error *error)
+{
+    const gw_run_mode mode = GW_RUN_IN_TURN;
+    return gw_offer(node, GW_PARAMETER_PULL, serve_pull, registry, mode, error) &&
+           gw_offer(node, GW_PARAMETER_PUSH, serve_push, registry, mode, error) &&
+           gw_offer(node, GW_PARAMETER_PUSH_PULL, serve_push_pull, registry, mode, error) &&
+           gw_offer(node, GW_PARAMETER_JOIN, serve_join, registry, mode, error) &&
+           gw_offer(node, GW_PARAMETER_LEAVE, serve_leave, registry, mode, error);
+}
