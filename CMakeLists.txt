@@ -90,13 +90,18 @@ set_target_properties(gradwire PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
 add_library(gradwire_static STATIC ${objects})
 target_link_libraries(gradwire_static PUBLIC gradwire_internals)
 
-# The example sees the public headers alone. It is built on its own, and again into the command.
-set(example_sources examples/fashion_mnist/train.c examples/fashion_mnist/data.c)
-add_executable(fashion-mnist ${example_sources})
-target_link_libraries(fashion-mnist PRIVATE gradwire::gradwire m)
-add_library(gradwire_demos OBJECT ${example_sources})
-target_include_directories(gradwire_demos PRIVATE include)
-target_compile_definitions(gradwire_demos PRIVATE main=gw_example_fashion_mnist)
+# A demo sees the public headers alone. It is built on its own, and again into the command.
+function(add_demo name folder)
+    file(GLOB files CONFIGURE_DEPENDS examples/${folder}/*.c)
+    add_executable(${name} ${files})
+    target_link_libraries(${name} PRIVATE gradwire::gradwire m)
+    add_library(demo_${folder} OBJECT ${files})
+    target_include_directories(demo_${folder} PRIVATE include)
+    target_compile_definitions(demo_${folder} PRIVATE main=gw_example_${folder})
+    set(demos ${demos} $<TARGET_OBJECTS:demo_${folder}> PARENT_SCOPE)
+endfunction()
+add_demo(fashion-mnist fashion_mnist)
+add_demo(word2vec word2vec)
 
 add_executable(fit_line examples/fit_line/fit_line.c)
 target_link_libraries(fit_line PRIVATE gradwire::gradwire)
@@ -110,7 +115,7 @@ add_executable(pipeline examples/transformer/pipeline.c examples/transformer/rec
 target_link_libraries(pipeline PRIVATE transformer_model gradwire::gradwire m)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(gradwire_command ${cli_sources} $<TARGET_OBJECTS:gradwire_demos>)
+add_executable(gradwire_command ${cli_sources} ${demos})
 target_link_libraries(gradwire_command PRIVATE gradwire_static)
 target_link_options(gradwire_command PRIVATE ${whole_program})
 set_target_properties(gradwire_command PROPERTIES OUTPUT_NAME gradwire)

@@ -9,7 +9,7 @@ typedef struct gw_flag {
     const char *placeholder; /* for the value, in the help */
     const char *help;
     const char **text;
-    int64_t *number; /* holds the default */
+    int64_t *number; /* holds the default, or less than `low` for none */
     int64_t low, high;
     bool *is_set;
 } gw_flag;

@@ -12,7 +12,7 @@ static const struct {
     int (*run)(int argc, char **argv);
     const char *summary; /* NULL if it is not for people to run */
 } commands[] = {
-    {"demo", gw_command_demo, "train an example network across servers and workers"},
+    {"demo", gw_command_demo, "train an example model across servers and workers"},
     {"run", gw_command_run, "start a job on this host: servers, and your program as workers"},
     {"serve", gw_command_serve, "run a long-lived parameter server"},
     {"call", gw_command_call, "call a function in a running job"},
@@ -20,6 +20,7 @@ static const struct {
     {"bench", gw_command_bench, "measure calls on this host, or to another"},
     {GW_BENCH_WORKER_COMMAND, gw_command_bench_worker, NULL},
     {GW_FASHION_MNIST_COMMAND, gw_example_fashion_mnist, NULL},
+    {GW_WORD2VEC_COMMAND, gw_example_word2vec, NULL},
 };
 
 static void print_help(FILE *to)

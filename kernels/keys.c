@@ -149,18 +149,19 @@ bool gw_keys_distinct(gw_scope *scope, const gw_keys *keys, gw_distinct *distinc
     for (size_t i = 0; i < keys->count; i++) {
         uint64_t hash = gw_keys_hash(keys, i);
         size_t at = hash & mask;
-        /* No two ids have the same hash. */
-        while (seen[at] &&
-               (hashes[seen[at] - 1] != hash ||
-                (keys->texts && strcmp(keys->texts[firsts[seen[at] - 1]], keys->texts[i]) != 0)))
+        hashes[0] = hash; /* so that a free slot matches; and no two ids have the same */
+        while (hashes[seen[at]] != hash ||
+               (keys->texts && seen[at] &&
+                strcmp(keys->texts[firsts[seen[at] - 1]], keys->texts[i]) != 0))
             at = (at + 1) & mask;
-        if (!seen[at]) {
-            firsts[count] = (uint32_t)i;
-            hashes[count] = hash;
-            seen[at] = ++count;
-        }
+        /* With no branch, since whether a key is new cannot be foreseen. */
+        uint32_t is_new = !seen[at];
+        firsts[count] = (uint32_t)i;
+        hashes[count + 1] = hash;
+        count += is_new;
+        seen[at] |= count & -is_new;
         place[i] = seen[at] - 1;
     }
-    *distinct = (gw_distinct){count, firsts, hashes, places};
+    *distinct = (gw_distinct){count, firsts, hashes + 1, places};
     return true;
 }

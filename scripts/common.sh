@@ -3,6 +3,8 @@
 
 library_packages=(gcc libc6-dev make cmake pkg-config libzmq3-dev libmsgpack-dev libdnnl-dev
     libsodium-dev libjansson-dev libcurl4-openssl-dev zlib1g-dev dataset-fashion-mnist)
+# shellcheck disable=SC2034
+word2vec_packages=(dict-gcide wordnet-base)
 
 is_installed() {
     # By what packages provide too, since some of these are only old names on later systems.

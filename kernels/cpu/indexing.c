@@ -53,8 +53,9 @@ static size_t gathered_from(const picking *pick, size_t element)
 /* Where the part's run of `inner` elements comes from. */
 static size_t selected_from(const picking *pick, size_t run)
 {
-    size_t entry = (size_t)pick->index[run % pick->index_count];
-    return run / pick->index_count * pick->around.size * pick->around.inner +
+    size_t outer = pick->around.outer == 1 ? 0 : run / pick->index_count; /* dividing is slow */
+    size_t entry = (size_t)pick->index[run - outer * pick->index_count];
+    return outer * pick->around.size * pick->around.inner +
            entry * (size_t)pick->whole->strides[pick->axis];
 }
 
@@ -126,9 +127,14 @@ void gw_cpu_index_add(gw_scope *scope, const gw_operands *in, gw_tensor *out)
     if (!begin(scope, in, out, in->tensor[0], &pick))
         return;
     size_t inner = pick.around.inner;
-    memset(gw_elements(out), 0, out->buffer->size);
-    for (size_t run = 0; run * inner < pick.part->count; run++)
-        add_to(out, selected_from(&pick, run), pick.part, run * inner, inner);
+    size_t size = gw_dtype_size(out->layout.dtype);
+    gw_map_loop *add = gw_loops_of(out)->maps[GW_OP_add];
+    const char *more = gw_elements(pick.part);
+    char *totals = memset(gw_elements(out), 0, out->buffer->size);
+    for (size_t run = 0; run * inner < pick.part->count; run++, more += inner * size) {
+        char *sum = totals + selected_from(&pick, run) * size;
+        add(inner, sum, sum, more, sum);
+    }
 }
 
 void gw_cpu_bag_numbers(gw_scope *scope, const gw_operands *in, gw_tensor *out)

@@ -8,7 +8,7 @@
 
 /* Nearly all of a row's time would be spent waiting for memory: first for its slot in the index,
  * and then for the row. So each is asked for some keys ahead. */
-enum { SLOTS_AHEAD = 24, ROWS_AHEAD = 8, LINE = 64, MOST_PREFETCHED = 8 * LINE };
+enum { SLOTS_AHEAD = 32, ROWS_AHEAD = 8, LINE = 64, MOST_PREFETCHED = 8 * LINE };
 
 enum { COST_A_KEY = 100 };
 
@@ -16,18 +16,21 @@ bool gw_visit_plan(gw_scope *scope, gw_visit *visit, size_t part)
 {
     const gw_terms *terms = visit->visitor.terms;
     size_t count = visit->keys.count;
-    visit->hashes = gw_scope_allocate(scope, count, sizeof *visit->hashes);
+    visit->stops = gw_scope_allocate(scope, count, sizeof *visit->stops);
     visit->runs = gw_scope_allocate(scope, count + 1, sizeof *visit->runs);
     if (!gw_check_keys(scope, terms, &visit->keys))
         return false;
+    gw_shard *shard = NULL;
     for (size_t i = 0, last = SIZE_MAX; i < count; i++) {
-        size_t shard = gw_shard_of(terms, visit->hashes[i] = gw_keys_hash(&visit->keys, i));
-        if (shard == last)
-            continue;
-        if (shard % terms->servers.count != part)
-            return gw_fail(scope, GW_ERR_INVALID, "key %zu is of another server's shard", i);
-        visit->runs[visit->run_count++] = (uint32_t)i;
-        last = shard;
+        uint64_t hash = gw_keys_hash(&visit->keys, i);
+        if (gw_shard_of(terms, hash) != last) {
+            last = gw_shard_of(terms, hash);
+            if (last % terms->servers.count != part)
+                return gw_fail(scope, GW_ERR_INVALID, "key %zu is of another server's shard", i);
+            shard = &visit->shards[last / terms->servers.count];
+            visit->runs[visit->run_count++] = (uint32_t)i;
+        }
+        visit->stops[i] = (gw_stop){hash, shard};
     }
     visit->runs[visit->run_count] = (uint32_t)count;
     return true;
@@ -39,15 +42,21 @@ static void prefetch_floats(const float *floats, size_t count)
         __builtin_prefetch((const char *)floats + at);
 }
 
-static void prefetch_slot(const gw_rows *rows, uint64_t hash)
+static void prefetch_slot(gw_stop stop)
 {
-    gw_probe probe = gw_index_probe(&rows->index, (uint32_t)hash);
+    const gw_rows *rows = &stop.shard->admitted.rows;
+    if (!rows->count)
+        return;
+    gw_probe probe = gw_index_probe(&rows->index, (uint32_t)stop.hash);
     __builtin_prefetch(gw_probe_slot(&probe));
 }
 
-static void prefetch_row(const gw_visit *visit, const gw_rows *rows, uint64_t hash)
+static void prefetch_row(const gw_visit *visit, gw_stop stop)
 {
-    gw_probe probe = gw_index_probe(&rows->index, (uint32_t)hash);
+    const gw_rows *rows = &stop.shard->admitted.rows;
+    if (!rows->count)
+        return;
+    gw_probe probe = gw_index_probe(&rows->index, (uint32_t)stop.hash);
     uint32_t row = gw_probe_next(&probe);
     if (row == GW_NO_ROW)
         return;
@@ -85,11 +94,11 @@ static void update_row(updater *ready, const gw_rows *rows, uint32_t row, const 
     ready->loop(rows->width, update);
 }
 
-static void visit_key(const gw_visit *visit, gw_visitor *visitor, updater *ready, gw_shard *shard,
-                      size_t position)
+static void visit_key(const gw_visit *visit, gw_visitor *visitor, updater *ready, size_t position)
 {
+    gw_shard *shard = visit->stops[position].shard;
     const gw_rows *rows = &shard->admitted.rows;
-    gw_row_key key = {visit->hashes[position],
+    gw_row_key key = {visit->stops[position].hash,
                       visit->keys.texts ? visit->keys.texts[position] : NULL};
     uint32_t row = gw_shard_reach(shard, visitor, key);
     size_t at = position * rows->width;
@@ -101,37 +110,52 @@ static void visit_key(const gw_visit *visit, gw_visitor *visitor, updater *ready
         gw_draw_row(&visitor->terms->recipe, key.hash, rows->width, visit->out + at);
 }
 
-static void visit_shard(const gw_visit *visit, gw_visitor *visitor, updater *ready, size_t first,
-                        size_t end)
+/* Looks ahead even into the next shards, so long as it can have their locks without waiting. */
+typedef struct scout {
+    size_t next_run, end_run; /* it has the locks of those before the next */
+    size_t slots, rows;       /* the first keys that it has not asked memory for */
+} scout;
+
+static void look_ahead(const gw_visit *visit, scout *self, size_t position)
 {
-    const gw_terms *terms = visitor->terms;
-    const uint64_t *hashes = visit->hashes;
-    gw_shard *shard = &visit->shards[gw_shard_of(terms, hashes[first]) / terms->servers.count];
-    const gw_rows *rows = &shard->admitted.rows;
-    pthread_mutex_lock(&shard->lock);
-    gw_shard_sweep(shard, visitor, end - first);
-    for (size_t i = first, slots = first, ahead = first; i < end && !visitor->supply.trouble; i++) {
-        for (; rows->count && slots < gw_smaller(end, i + SLOTS_AHEAD); slots++)
-            prefetch_slot(rows, hashes[slots]);
-        for (; rows->count && ahead < gw_smaller(end, i + ROWS_AHEAD); ahead++)
-            prefetch_row(visit, rows, hashes[ahead]);
-        visit_key(visit, visitor, ready, shard, i);
+    for (; self->slots < position + SLOTS_AHEAD; self->slots++) {
+        if (self->slots == visit->runs[self->next_run]) {
+            if (self->next_run == self->end_run ||
+                pthread_mutex_trylock(&visit->stops[self->slots].shard->lock) != 0)
+                break;
+            self->next_run++;
+        }
+        prefetch_slot(visit->stops[self->slots]);
     }
-    pthread_mutex_unlock(&shard->lock);
+    for (; self->rows < gw_smaller(self->slots, position + ROWS_AHEAD); self->rows++)
+        prefetch_row(visit, visit->stops[self->rows]);
 }
 
 static void visit_runs(void *data, size_t first, size_t end)
 {
     gw_visit *visit = data;
+    const uint32_t *runs = visit->runs;
     gw_visitor visitor = visit->visitor;
     updater ready = visit->update ? updater_for(visit->update) : (updater){0};
+    scout ahead = {first, end, runs[first], runs[first]};
     unsigned mode = gw_flush_subnormals();
-    for (size_t run = first; run < end && !visit->trouble; run++) {
-        visit_shard(visit, &visitor, &ready, visit->runs[run], visit->runs[run + 1]);
-        if (visitor.supply.trouble)
-            visit->trouble = visitor.supply.trouble;
+    for (size_t run = first; run < end; run++) {
+        gw_shard *shard = visit->stops[runs[run]].shard;
+        if (ahead.next_run == run) {
+            pthread_mutex_lock(&shard->lock);
+            ahead.next_run++;
+        }
+        gw_shard_sweep(shard, &visitor, runs[run + 1] - runs[run]);
+        for (size_t i = runs[run]; i < runs[run + 1]; i++) {
+            look_ahead(visit, &ahead, i);
+            if (!visitor.supply.trouble)
+                visit_key(visit, &visitor, &ready, i);
+        }
+        pthread_mutex_unlock(&shard->lock);
     }
     gw_restore_subnormals(mode);
+    if (visitor.supply.trouble)
+        visit->trouble = visitor.supply.trouble;
 }
 
 gw_status gw_visit_run(gw_visit *visit)

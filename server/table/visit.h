@@ -1,9 +1,14 @@
-/* One request's way through a table's shards. It holds one shard's lock at a time, and a large one
- * is shared out over the cores. */
+/* One request's way through a table's shards. It holds only the locks of those that it is at
+ * or is about to come to, and a large one is shared out over the cores. */
 #pragma once
 
 #include "kernels/update.h"
 #include "server/table/shard.h"
+
+typedef struct gw_stop {
+    uint64_t hash;
+    gw_shard *shard;
+} gw_stop;
 
 typedef struct gw_visit {
     gw_visitor visitor;
@@ -14,7 +19,7 @@ typedef struct gw_visit {
 
     /* From gw_visit_plan. */
     gw_keys keys;
-    uint64_t *hashes;
+    gw_stop *stops; /* one for each key */
     uint32_t *runs; /* where each run of one shard's keys starts, and then the end */
     size_t run_count;
     _Atomic gw_status trouble;
