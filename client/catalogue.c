@@ -55,6 +55,7 @@ gw_value *gw_parameter_info(gw_scope *scope, gw_value *parameter)
     gw_scope asking;
     gw_scope_init_child(&asking, scope);
     gw_known *known = gw_known_of(&asking, parameter);
+    gw_trips_await(&asking, known);
     gw_row answers = {.scope = &asking};
     gw_batch calls = {.scope = &asking, .results = &answers};
     gw_batch_add_owners(&calls, parameter, GW_NO_ARGS);

@@ -1,6 +1,5 @@
 /* Groups, changes, clipping, and stepping leaves. The formulas are in tests/reference. */
-#include "tests/support/cluster.h"
-#include "tests/support/training.h"
+#include "tests/support/parameters.h"
 
 static gw_value *create(gw_scope *scope, const char *name, const char *server, gw_value *init,
                         gw_optimizer *optimizer)
@@ -12,11 +11,6 @@ static gw_value *create(gw_scope *scope, const char *name, const char *server, g
 static gw_value *put(gw_scope *scope, const char *node, gw_value *tensor)
 {
     return gw_remote(scope, node, "leaf", GW_ARGS(tensor));
-}
-
-static gw_optimizer *sgd(gw_scope *scope, double rate)
-{
-    return gw_optimizer_create(scope, &GW_SGD(.learning_rate = rate));
 }
 
 /* On the sum of them all. */

@@ -1,15 +1,10 @@
-#include "tests/support/cluster.h"
+#include "tests/support/parameters.h"
 
 static gw_value *create(gw_scope *scope, const char *name, gw_value *init, gw_optimizer *optimizer)
 {
     return gw_parameter(
         scope, name,
         &GW_PARAMETER_OPTIONS(.init = init, .optimizer = optimizer, .server = "server0"));
-}
-
-static gw_optimizer *sgd(gw_scope *scope, double rate)
-{
-    return gw_optimizer_create(scope, &GW_SGD(.learning_rate = rate));
 }
 
 TEST(the_rate_warms_up_and_then_falls_to_zero)

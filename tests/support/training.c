@@ -194,9 +194,15 @@ FUNCTION(heap_in_use)
     return gw_int(scope, (int64_t)(heap.uordblks + heap.hblkhd));
 }
 
+/* (table, keys) */
+FUNCTION(look_up)
+{
+    return gw_lookup(scope, gw_arg(scope, args, 0), gw_arg(scope, args, 1), NULL);
+}
+
 void register_training_functions(gw_node *node)
 {
     OFFER(coded_module), OFFER(coded_modules), OFFER(attach_and_run), OFFER(context_id);
     OFFER(own_gradient), OFFER(brittle), OFFER(sluggish), OFFER(slow_steps_taken), OFFER(steep);
-    OFFER(average), OFFER(train_stages), OFFER(heap_in_use);
+    OFFER(average), OFFER(train_stages), OFFER(heap_in_use), OFFER(look_up);
 }
