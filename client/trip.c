@@ -18,7 +18,12 @@ typedef struct journey {
 static uint32_t member_for(const gw_scope *scope, const gw_trip *trip)
 {
     const gw_context *context = scope->context;
-    return context && !trip->gradient ? (uint32_t)context->id.node : scope->node->id;
+    if (trip->gradient)
+        return scope->node->id;
+    if (context)
+        return (uint32_t)context->id.node;
+    bool serves_caller = scope->task.node && gw_node_role(scope->node) == GW_ROLE_SERVER;
+    return serves_caller ? (uint32_t)scope->task.node : scope->node->id;
 }
 
 static gw_layout layout_to_come(const journey *self)

@@ -13,7 +13,7 @@ target_link_libraries(peer PRIVATE test_support)
 
 string(JOIN "|" on_both_links
        "^proto/(budget|calls|futures|joining|leases|members|shutdown)" "^rref/" 
-       "^autograd/(distributed|across|scenarios|references)" "^server/(blocks|full|parameters|rounds|tables)" "^client/"
+       "^autograd/(distributed|across|scenarios|references)" "^server/(blocks|parameters|rounds|tables|troubles)" "^client/"
        "^memory/sweep" "^load/(deaths|endurance|floods|huge_tensor|idling|interleaving|many_nodes)")
 
 # Each FOLDER/test_NAME.c is the test FOLDER/NAME, labelled with its folder.

@@ -14,7 +14,7 @@
 
 /* In the last two modes a parameter has members, each of whose pushes is its next round. A push or
  * a step counts for the node that asks for it. A pull counts for the node that opened its scope's
- * autograd context, or without one for its own.
+ * autograd context. Without one it counts for its own node, or on a server for the caller.
  *
  * The numbers cross the wire and never change. */
 typedef enum gw_consistency {

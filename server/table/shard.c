@@ -1,10 +1,6 @@
 #include "server/table/shard.h"
 
-/* A stamp is twice the steps at the row's last use, which may wrap around, plus 1 if that was since
- * the hand last passed. */
-enum { IS_RECENT = 1 };
-
-enum { LONGEST_SEARCH = 1 << 14, SWEPT_FOR_A_KEY = 4, LEAST_SWEPT = 64 };
+enum { SAMPLED = 16, SWEPT_FOR_A_KEY = 4, LEAST_SWEPT = 64 };
 
 void gw_shard_init(gw_shard *shard, const gw_terms *terms)
 {
@@ -23,33 +19,36 @@ void gw_shard_clear(gw_shard *shard)
     gw_rows_clear(&shard->candidates.rows);
 }
 
-/* A request that began earlier may find a stamp from its future. */
+/* A stamp is the steps at the row's last use, and may wrap around. A request that began earlier may
+ * find one from its future. */
+static int32_t age_of(const gw_rows *rows, const gw_visitor *visitor, uint32_t row)
+{
+    return (int32_t)((uint32_t)visitor->steps - *gw_stamp_of_row(rows, row));
+}
+
 static bool is_too_old(const gw_rows *rows, const gw_visitor *visitor, uint32_t row)
 {
-    if (!visitor->terms->max_age)
-        return false;
-    uint32_t then = *gw_stamp_of_row(rows, row) & ~(uint32_t)IS_RECENT;
-    return (int32_t)(2 * (uint32_t)visitor->steps - then) / 2 >= visitor->terms->max_age;
+    return visitor->terms->max_age && age_of(rows, visitor, row) >= visitor->terms->max_age;
 }
 
 static void note_use(const gw_rows *rows, const gw_visitor *visitor, uint32_t row)
 {
     if (rows->has_stamps)
-        *gw_stamp_of_row(rows, row) =
-            2 * (uint32_t)(visitor->steps + (visitor->access == GW_UPDATING)) | IS_RECENT;
+        *gw_stamp_of_row(rows, row) = (uint32_t)(visitor->steps + (visitor->access == GW_UPDATING));
 }
 
-/* The clock algorithm: the hand spares each row once for having been used. */
-static void evict_one(gw_tenants *tenants, gw_arena *arena)
+/* The oldest of a few. They lie far apart, since neighbours came together and are used alike, and
+ * next to the last few, whose stamps are still in the cache. */
+static void evict_one(gw_tenants *tenants, const gw_visitor *visitor)
 {
-    for (size_t tried = 0;; tried++, tenants->hand++) {
-        tenants->hand = tenants->hand < tenants->rows.count ? tenants->hand : 0;
-        uint32_t *stamp = gw_stamp_of_row(&tenants->rows, tenants->hand);
-        if (!(*stamp & IS_RECENT) || tried == LONGEST_SEARCH)
-            break;
-        *stamp -= IS_RECENT;
+    gw_rows *rows = &tenants->rows;
+    uint32_t oldest = tenants->hand = (tenants->hand + 1) % rows->count;
+    for (uint32_t i = 1, row = oldest; i < gw_smaller(SAMPLED, rows->count); i++) {
+        row += (rows->count - 1) / SAMPLED + 1;
+        row -= row < rows->count ? 0 : rows->count;
+        oldest = age_of(rows, visitor, row) > age_of(rows, visitor, oldest) ? row : oldest;
     }
-    gw_rows_remove(&tenants->rows, arena, tenants->hand++);
+    gw_rows_remove(rows, visitor->supply.arena, oldest);
 }
 
 static uint32_t take_in(gw_tenants *tenants, gw_visitor *visitor, gw_row_key key)
@@ -57,7 +56,7 @@ static uint32_t take_in(gw_tenants *tenants, gw_visitor *visitor, gw_row_key key
     gw_rows *rows = &tenants->rows;
     while (tenants->most_bytes && rows->count &&
            gw_rows_bytes(rows) + gw_rows_cost(rows, key) > tenants->most_bytes)
-        evict_one(tenants, visitor->supply.arena);
+        evict_one(tenants, visitor);
     uint32_t row = gw_rows_add(rows, &visitor->supply, key);
     if (row != GW_NO_ROW)
         note_use(rows, visitor, row);

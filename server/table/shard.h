@@ -8,7 +8,7 @@
 typedef struct gw_tenants {
     gw_rows rows;
     size_t most_bytes; /* 0 for no limit */
-    uint32_t hand;     /* at the next to be tried for eviction */
+    uint32_t hand;     /* where the last search for one to evict began */
     uint32_t broom;    /* at the next whose age is to be looked at */
 } gw_tenants;
 

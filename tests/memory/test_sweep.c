@@ -3,9 +3,8 @@
 #include "kernels/tensor.h"
 #include "proto/link/packet.h"
 #include "tests/memory/shortage.h"
-#include "tests/support/cluster.h"
 #include "tests/support/functions.h"
-#include "tests/support/training.h"
+#include "tests/support/parameters.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -212,6 +211,42 @@ TEST(training_a_module_survives_each_failed_allocation)
     sweep(scope, train_a_module, SMALL);
 }
 
+/* Creates it, takes a round at a rate of 0, and deletes it. A failed try may leave it behind. */
+static gw_value *use_a_table(gw_scope *parent, gw_value *tensor)
+{
+    gw_scope *scope = begin_recording(parent);
+    gw_optimizer *adagrad = gw_optimizer_create(scope, &GW_ADAGRAD(.learning_rate = 0));
+    gw_value *table =
+        gw_table(scope, "table",
+                 &GW_TABLE_OPTIONS(.width = SMALL, .mean = 1, .string_keys = true,
+                                   .optimizer = adagrad, .consistency = GW_SYNCHRONOUS));
+    gw_value *keys = LIST(scope, gw_string(scope, "key"));
+    gw_backward(scope, gw_sum(scope, gw_wait(scope, gw_lookup_async(scope, table, keys, NULL))));
+    gw_optimizer_step(scope, adagrad);
+    gw_value *ones = gw_select(scope, gw_lookup(scope, table, keys, NULL), 0, 0);
+    gw_delete_parameter(scope, "table");
+    return gw_scope_return(scope, parent, gw_mul(scope, tensor, ones));
+}
+
+TEST(a_tables_whole_life_survives_each_failed_allocation)
+{
+    sweep(scope, use_a_table, SMALL);
+}
+
+static gw_value *push_to_blocks(gw_scope *scope, gw_value *tensor)
+{
+    gw_value *blocks = gw_parameter(scope, "blocks", NULL);
+    return gw_wait(scope, gw_push_pull_async(scope, blocks, tensor));
+}
+
+TEST(a_push_to_several_blocks_survives_each_failed_allocation)
+{
+    gw_parameter(scope, "blocks",
+                 &GW_PARAMETER_OPTIONS(.init = noise(scope, 1, GW_F32, GW_SHAPE(CHUNKED)),
+                                       .optimizer = sgd(scope, 0)));
+    sweep(scope, push_to_blocks, CHUNKED);
+}
+
 static _Noreturn void serve(int pipe_end)
 {
     char address[128] = "";
@@ -262,6 +297,8 @@ int main(void)
         cmocka_unit_test(remote_and_fetch_survive_each_failed_allocation),
         cmocka_unit_test(passing_references_survives_each_failed_allocation),
         cmocka_unit_test(training_a_module_survives_each_failed_allocation),
+        cmocka_unit_test(a_tables_whole_life_survives_each_failed_allocation),
+        cmocka_unit_test(a_push_to_several_blocks_survives_each_failed_allocation),
     };
     int failures = cmocka_run_group_tests(tests, give_caller, NULL);
     if (gw_node_close(caller) != GW_OK || !callee_ends_cleanly()) {

@@ -204,23 +204,6 @@ TEST(deleting_frees_everything_and_old_handles_never_see_the_next_of_that_name)
                  gw_delete_parameter(trial, "c"));
 }
 
-TEST(a_push_to_a_parameter_that_has_lost_a_server_says_what_is_known)
-{
-    command victim = add_peer(scope, "server", "victim");
-    gw_value *w = split(scope, "bereft", all(scope, 1), sgd(scope, 1));
-    assert_true(bytes_on(scope, w, "victim") > 0);
-    kill_peer(&victim);
-    assert_fails(GW_ERR_PEER_LOST, "victim is gone", gw_fetch(trial, w));
-    gw_scope *pushing = gw_scope_nest(scope, NULL);
-    gw_push(pushing, w, all(pushing, 1));
-    assert_error(gw_scope_end(pushing), GW_ERR_PEER_LOST, "victim is gone");
-    assert_contains(gw_last_error(), gw_last_outcome() == GW_OUTCOME_UNKNOWN
-                                         ? "of which only some was applied"
-                                         : "of which none was applied");
-    gw_delete_parameter(scope, "bereft");
-    assert_same(scope, gw_fetch(scope, split(scope, "bereft", all(scope, 2), NULL)), all(scope, 2));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -233,7 +216,6 @@ int main(void)
         cmocka_unit_test(a_gradient_that_is_bad_only_in_its_last_block_changes_none),
         cmocka_unit_test(of_creators_that_race_one_gives_all_the_weights),
         cmocka_unit_test(deleting_frees_everything_and_old_handles_never_see_the_next_of_that_name),
-        cmocka_unit_test(a_push_to_a_parameter_that_has_lost_a_server_says_what_is_known),
     };
     return run_on_cluster(tests);
 }

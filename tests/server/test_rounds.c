@@ -3,8 +3,6 @@
 #include "tests/support/functions.h"
 #include "tests/support/parameters.h"
 
-#include <signal.h>
-
 enum { BATCH = 8, STEPS = 6, WIDTH = 16, WIDE = 20000, KEYS = 40, WORKERS = 3 };
 
 static const char *const workers[WORKERS] = {"tester", "second", "third"};

@@ -21,8 +21,8 @@ include_directories(BEFORE ${CMAKE_CURRENT_BINARY_DIR}/small_chunks)
 set(simulated proto/link/assembly.c proto/link/channel.c proto/link/packet.c rref/ledger.c)
 list(TRANSFORM simulated PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(simulation STATIC
-            backward.c calls.c graphs.c message.c mishaps.c network.c references.c simulate.c world.c
-            ${simulated})
+            backward.c calls.c graphs.c message.c mishaps.c network.c references.c rounds.c
+            simulate.c world.c ${simulated})
 target_link_libraries(simulation PUBLIC gradwire_static)
 
 # The linker takes a file from the library only for want of another, so a changed copy wins.
@@ -68,3 +68,11 @@ plant_bug(outliving_the_opener autograd/errand.c
 plant_bug(stepping_twice autograd/pass.c "} else if (*gradient) {" [[} else if (*gradient) {
         if (pass->ready)
             gw_step_back(scope, entry, *gradient, true, pass->gradients);]])
+# A member may be one round further ahead than the bound.
+plant_bug(running_ahead server/rounds.c "> rounds->staleness" "> rounds->staleness + 1")
+# Rounds go on waiting for a member that has died.
+plant_bug(awaiting_the_dead server/rounds.c [[        seat->is_in = false;
+        seat->is_gone = true;]] "")
+# A round's gradients are summed in the order in which they came.
+plant_bug(summing_as_they_come server/rounds.c "*link && goes_before(*link, ticket)"
+          "*link && (true || goes_before(*link, ticket))")

@@ -24,7 +24,7 @@ typedef struct sim_protocol {
     void (*end)(void);
 } sim_protocol;
 
-extern const sim_protocol sim_calls, sim_references, sim_backward;
+extern const sim_protocol sim_calls, sim_references, sim_backward, sim_rounds;
 
 /* Ends with NULL. */
 extern const sim_protocol *const sim_protocols[];

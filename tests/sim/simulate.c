@@ -10,7 +10,8 @@
 
 enum { ACTS = 250, MOST_DRAINING_MS = 600 * 1000 };
 
-const sim_protocol *const sim_protocols[] = {&sim_calls, &sim_references, &sim_backward, NULL};
+const sim_protocol *const sim_protocols[] = {&sim_calls, &sim_references, &sim_backward,
+                                             &sim_rounds, NULL};
 
 /* None in some runs and the most in others, since each extreme hides bugs that the other shows. */
 static uint32_t roll_rate(uint32_t most)

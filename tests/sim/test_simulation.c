@@ -29,7 +29,12 @@ static void a_thousand_seeds_pass_and_meet_every_kind_of_trouble(void **state)
                              "passes failed for freed values",
                              "passes begun with tensors in flight",
                              "passes begun during another",
-                             "unused results"};
+                             "unused results",
+                             "rounds averaged",
+                             "rounds that a death or a leave ended",
+                             "pulls that waited",
+                             "stale pulls",
+                             "joins under way"};
     for (size_t i = 0; i < GW_COUNT_OF(tallies); i++)
         assert_contains(last_output(), tallies[i]);
 }
@@ -89,6 +94,14 @@ static void bugs_in_backward_passes_are_caught(void **state)
     assert_caught("stepping_twice", "an op ran twice");
 }
 
+static void bugs_in_rounds_are_caught(void **state)
+{
+    (void)state;
+    assert_caught("running_ahead", "round");
+    assert_caught("awaiting_the_dead", "waits for ever");
+    assert_caught("summing_as_they_come", "out of the order of ranks");
+}
+
 int main(void)
 {
     enter_sandbox();
@@ -100,6 +113,7 @@ int main(void)
         cmocka_unit_test(bugs_in_confirming_claims_are_caught),
         cmocka_unit_test(a_bug_in_releasing_a_dead_holders_claims_is_caught),
         cmocka_unit_test(bugs_in_backward_passes_are_caught),
+        cmocka_unit_test(bugs_in_rounds_are_caught),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

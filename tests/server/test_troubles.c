@@ -1,4 +1,7 @@
+/* Servers that are full, or dead. */
 #include "tests/support/parameters.h"
+#include "train/directory.h"
+#include "train/messages.h"
 
 enum { WIDTH = 64, BATCH = 500 };
 
@@ -63,12 +66,37 @@ static void a_parameter_that_one_server_has_no_room_for_leaves_nothing_on_any(vo
     leave_job();
 }
 
+static void a_push_to_a_parameter_that_has_lost_a_server_says_what_is_known(void **state)
+{
+    (void)state;
+    gw_scope *scope = enter_job_with_servers(1);
+    command *victim = add_server(scope, "victim", "");
+    gw_value *ones = gw_ones(scope, GW_F32, GW_SHAPE(1 << 19));
+    gw_parameter_options options = GW_PARAMETER_OPTIONS(.init = ones, .optimizer = sgd(scope, 1));
+    gw_value *w = gw_parameter(scope, "w", &options);
+    kill_peer(victim);
+    assert_fails(GW_ERR_PEER_LOST, "victim is gone", gw_fetch(trial, w));
+    assert_fails(GW_ERR_PEER_LOST, "victim is gone", gw_push(trial, w, ones));
+    bool is_said_to_be_some = strstr(gw_last_error(), "of which only some was applied");
+    assert_true(is_said_to_be_some || strstr(gw_last_error(), "of which none was applied"));
+    assert_int_equal(gw_last_outcome() == GW_OUTCOME_UNKNOWN, is_said_to_be_some);
+    gw_value *target = gw_target_of(scope, gw_listing_get(scope, "w").terms);
+    gw_value *survivor = CALL(scope, "server0", GW_PARAMETER_MEASURE, target);
+    assert_int_equal(gw_as_int(scope, gw_arg(scope, gw_items(scope, survivor), 0)),
+                     is_said_to_be_some);
+
+    assert_same(scope, gw_fetch(scope, gw_parameter(scope, "w", &options)), ones);
+    assert_int_equal(counter(scope, "server0", "parameter_bytes"), sizeof(float) << 19);
+    leave_job();
+}
+
 int main(void)
 {
     enter_sandbox();
     const struct CMUnitTest tests[] = {
         job_test(a_full_server_refuses_new_rows_and_serves_the_old),
         job_test(a_parameter_that_one_server_has_no_room_for_leaves_nothing_on_any),
+        job_test(a_push_to_a_parameter_that_has_lost_a_server_says_what_is_known),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
