@@ -36,7 +36,8 @@ static gw_value *serve_swap(gw_scope *scope, gw_args args, void *data)
     gw_value *replaced = NULL;
     pthread_mutex_lock(&state->lock);
     gw_value *last = gw_dict_get(&state->by_key, key);
-    if (expected == (last ? gw_as_int(scope, gw_items(scope, last).items[REVISION]) : 0)) {
+    if (gw_ok(scope) &&
+        expected == (last ? gw_int_arg(scope, gw_items(scope, last), REVISION, 0, INT64_MAX) : 0)) {
         answer = gw_int(scope, ++state->last_revision);
         gw_value *next = gw_list(scope, GW_ARGS(answer, value));
         if (next && value->kind == GW_NIL) {

@@ -27,6 +27,8 @@ TARGETS = {
     "echo-64m": [("PyTorch", 5), ("tcp-67108864", 0.9)],
     "rref": [("PyTorch", 15), ("zeromq-4096", 0.8)],
     "split-step": [("PyTorch", 4), ("PyTorch", 4)],
+    "embed-step": [("PyTorch", 6), ("PyTorch", 4)],
+    "dense-step": [("PyTorch", 5), ("tcp-100000000", 0.85)],
 }
 
 # Layers, heads, width, length and batch.

@@ -132,6 +132,7 @@ int main(void)
         {.name = "zeromq", .size = 4096, .rounds = 10000},
         {.name = "zeromq", .size = 1 << 20, .rounds = 1000},
         {.name = "tcp", .size = 64 << 20, .rounds = 15},
+        {.name = "tcp", .size = 100000000, .rounds = 15},
     };
     for (size_t i = 0; i < GW_COUNT_OF(trials); i++)
         measure(trials[i]);

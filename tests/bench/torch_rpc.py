@@ -5,6 +5,8 @@ usage: torch_rpc.py shm|tcp
 With shm TensorPipe picks its own channels for one host, and with tcp it has only sockets.
 """
 
+import functools
+import itertools
 import os
 import socket
 import statistics
@@ -18,6 +20,7 @@ from torch.distributed import autograd, rpc
 from torch.distributed.optim import DistributedOptimizer
 
 BURST, BATCH = 256, 64
+ROWS, WIDTH, IDS, DENSE, RATE = 1_000_000, 64, 4096, 25_000_000, 0.01
 SERVERS_LAYERS = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU())
 
 
@@ -35,6 +38,34 @@ def front(images):
 
 def share_parameters():
     return [rpc.RRef(parameter) for parameter in SERVERS_LAYERS.parameters()]
+
+
+@functools.cache
+def table():
+    """The rows, and Adagrad's sums of squares."""
+    return torch.rand(ROWS, WIDTH), torch.zeros(ROWS, WIDTH)
+
+
+def look_up(ids):
+    return table()[0].index_select(0, ids)
+
+
+def push_rows(ids, gradients):
+    rows, squares = table()
+    distinct, places = ids.unique(return_inverse=True)
+    sums = torch.zeros(len(distinct), WIDTH).index_add_(0, places, gradients)
+    totals = squares.index_select(0, distinct).addcmul_(sums, sums)
+    squares.index_copy_(0, distinct, totals)
+    rows.index_add_(0, distinct, sums.div_(totals.sqrt_().add_(1e-10)), alpha=-RATE)
+
+
+@functools.cache
+def dense():
+    return torch.zeros(DENSE)
+
+
+def push_pull(gradient):
+    return dense().add_(gradient, alpha=-RATE)
 
 
 def median_us(repeat, warm_ups=3):
@@ -72,13 +103,33 @@ def split_step():
     return step
 
 
+def embed_step():
+    ranks = torch.multinomial(1 / torch.arange(1, ROWS + 1), 64 * IDS, replacement=True)
+    batches = itertools.cycle([ids.clone() for ids in torch.randperm(ROWS)[ranks].split(IDS)])
+    gradients = torch.randn(IDS, WIDTH)
+
+    def step():
+        ids = next(batches)
+        rpc.rpc_sync("server", look_up, (ids,))
+        rpc.rpc_sync("server", push_rows, (ids, gradients))
+
+    return step
+
+
+def dense_step():
+    gradient = torch.rand(DENSE)
+    return lambda: rpc.rpc_sync("server", push_pull, (gradient,))
+
+
 def measure():
     print("call", median_us(echo_of(1)), "us")
     print("call-rate", BURST * 1e6 / median_us(call_many), "calls/s")
     for name, size in [("4k", 4 << 10), ("1m", 1 << 20), ("64m", 64 << 20)]:
         print(f"echo-{name}", median_us(echo_of(torch.randn(size // 4))), "us")
     print("rref", median_us(lambda: rpc.remote("server", ones).to_here()), "us")
-    print("split-step", median_us(split_step(), warm_ups=20), "us", flush=True)
+    print("split-step", median_us(split_step(), warm_ups=20), "us")
+    print("embed-step", median_us(embed_step(), warm_ups=64), "us")
+    print("dense-step", median_us(dense_step()), "us", flush=True)
 
 
 def run_node(rank, link):

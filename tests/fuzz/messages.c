@@ -140,6 +140,7 @@ static gw_value *sample_value(gw_scope *scope, size_t index)
         gw_zeros(scope, GW_I32, GW_SHAPE(1, 0, 5)),
         gw_sparse(scope, 5, indices, rows),
         gw_zeros(scope, GW_U8, GW_SHAPE(LARGE_TENSOR_BYTES)),
+        gw_keyed(scope, gw_list(scope, GW_ARGS(gw_string(scope, "a"), gw_string(scope, ""))), rows),
     };
     return samples[index];
 }

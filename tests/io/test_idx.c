@@ -127,6 +127,19 @@ TEST(urls_are_downloaded_and_their_failures_named)
     close(listener);
 }
 
+TEST(any_file_is_read_whole_and_unpacked)
+{
+    write_file("any", sample, sizeof sample);
+    assert_int_equal(run("gzip -k any && touch none"), 0);
+    size_t length = 1;
+    gw_as_bytes(scope, gw_read_file(scope, "none"), &length);
+    assert_int_equal(length, 0);
+    assert_memory_equal(gw_as_bytes(scope, gw_read_file(scope, "any.gz"), &length), sample,
+                        sizeof sample);
+    assert_int_equal(length, sizeof sample);
+    assert_fails(GW_ERR_NOT_FOUND, "absent", gw_read_file(trial, "absent"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -135,6 +148,7 @@ int main(void)
         cmocka_unit_test(a_file_cut_anywhere_is_refused_by_name),
         cmocka_unit_test(other_bad_files_say_what_is_wrong),
         cmocka_unit_test(urls_are_downloaded_and_their_failures_named),
+        cmocka_unit_test(any_file_is_read_whole_and_unpacked),
     };
     enter_sandbox();
     return cmocka_run_group_tests(tests, NULL, NULL);

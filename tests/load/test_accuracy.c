@@ -1,4 +1,4 @@
-/* The demo at full size. Fashion-MNIST's own README lists 0.8833 for this network. */
+/* The demos at full size. Fashion-MNIST's own README lists 0.8833 for this network. */
 #include "tests/support/check.h"
 #include "tests/support/shell.h"
 
@@ -23,10 +23,20 @@ static void five_seeds_reach_the_published_accuracy_on_one_two_and_four_workers(
     }
 }
 
+static void word2vec_tells_synonyms_on_two_servers_and_two_workers(void **state)
+{
+    (void)state;
+    assert_int_equal(run("gradwire demo word2vec --servers 2 --workers 2"), 0);
+    double score = strtod(strrchr(last_output(), ' '), NULL);
+    print_message("synonym AUC %.4f\n", score);
+    assert_true(score >= 0.84);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(five_seeds_reach_the_published_accuracy_on_one_two_and_four_workers),
+        cmocka_unit_test(word2vec_tells_synonyms_on_two_servers_and_two_workers),
     };
     enter_sandbox();
     return cmocka_run_group_tests(tests, NULL, NULL);

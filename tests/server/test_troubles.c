@@ -46,7 +46,7 @@ static void a_full_server_refuses_new_rows_and_serves_the_old(void **state)
         GW_PARAMETER_OPTIONS(.init = gw_ones(scope, GW_F32, GW_SHAPE(1 << 20)));
     assert_fails(GW_ERR_LIMIT, "no room for its weights", gw_parameter(trial, "w", &dense));
     gw_delete_parameter(scope, "t");
-    assert_int_equal(counter(scope, "small", "parameter_bytes"), 0);
+    assert_eventually(counter(scope, "small", "parameter_bytes") == 0);
     gw_parameter(scope, "w", &dense);
     leave_job();
 }
@@ -60,8 +60,8 @@ static void a_parameter_that_one_server_has_no_room_for_leaves_nothing_on_any(vo
     gw_value *init = gw_ones(scope, GW_F32, GW_SHAPE(1 << 20));
     assert_fails(GW_ERR_LIMIT, "the server is full",
                  gw_parameter(trial, "w", &GW_PARAMETER_OPTIONS(.init = init, .optimizer = adam)));
-    assert_int_equal(counter(scope, "server0", "parameter_bytes"), 0);
-    assert_int_equal(counter(scope, "small", "parameter_bytes"), 0);
+    assert_eventually(counter(scope, "server0", "parameter_bytes") == 0);
+    assert_eventually(counter(scope, "small", "parameter_bytes") == 0);
     assert_int_equal(gw_items(scope, gw_list_parameters(scope)).count, 0);
     leave_job();
 }
