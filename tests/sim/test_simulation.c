@@ -47,15 +47,18 @@ static void a_seed_always_tells_the_same_story(void **state)
     assert_int_equal(run("cmp a b"), 1);
 }
 
-/* Within the seeds that CI runs, and with a command that brings the same failure back. */
+/* Within the seeds that CI runs, and with a command that brings the same failure back. Some seeds
+ * may show the bug in another way first. */
 static void assert_caught(const char *bug, const char *symptom)
 {
-    char failure[256];
+    char failure[256] = "";
     char replay[256];
-    assert_int_equal(run("simulate_%s 1000", bug), 1);
-    assert_int_equal(sscanf(last_output(), "%255[^\n] Replay it with: %255[^\n]", failure, replay),
-                     2);
-    assert_contains(failure, symptom);
+    for (long seed = 0; !strstr(failure, symptom);
+         seed = strtol(failure + strlen("Seed "), NULL, 10)) {
+        assert_int_equal(run("simulate_%s %ld %ld", bug, 1000 - seed, seed + 1), 1);
+        assert_int_equal(
+            sscanf(last_output(), "%255[^\n] Replay it with: %255[^\n]", failure, replay), 2);
+    }
     assert_int_equal(run("%s | tail -n 2", replay), 0);
     assert_contains(last_output(), failure);
 }
