@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
 
@@ -153,6 +154,14 @@ gw_buffer *gw_buffer_create(size_t size)
     buffer->size = size;
     buffer->source = NULL;
     return buffer;
+}
+
+gw_buffer *gw_buffer_copy(const gw_buffer *original)
+{
+    gw_buffer *copy = gw_buffer_create(original->size);
+    if (copy)
+        memcpy(copy->bytes, original->bytes, original->size);
+    return copy;
 }
 
 static void release_source(void *self)

@@ -15,6 +15,9 @@ typedef struct gw_buffer {
 /* The bytes are not initialised. NULL when out of memory. */
 gw_buffer *gw_buffer_create(size_t size);
 
+/* NULL when out of memory. */
+gw_buffer *gw_buffer_copy(const gw_buffer *original);
+
 /* Has a buffer that nobody has used yet take the bytes of another of its size, in place of a copy.
  * Nobody else may read those afterwards. False if the two do not suit. */
 bool gw_buffer_adopt(gw_buffer *buffer, gw_buffer *source);

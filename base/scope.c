@@ -1,6 +1,7 @@
 #include "base/scope.h"
 
 #include <stdalign.h>
+#include <stdio.h>
 
 void gw_scope_init(gw_scope *scope, gw_node *node, gw_spans *spans)
 {
@@ -112,6 +113,21 @@ void *gw_scope_allocate(gw_scope *scope, size_t count, size_t item_size)
         return gw_scope_no_memory(scope);
     block = gw_scope_create(scope, sizeof *block + count * item_size, NULL);
     return block ? block->bytes : NULL;
+}
+
+const char *gw_scope_print(gw_scope *scope, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = size ? gw_scope_allocate(scope, size, 1) : gw_scope_no_memory(scope);
+    if (!text)
+        return "";
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 bool gw_scope_at_end(gw_scope *scope, void (*run)(gw_scope *, void *), void *argument)

@@ -66,6 +66,9 @@ void *gw_scope_create(gw_scope *scope, size_t size, void (*destroy)(void *self))
 /* Zeroed memory that lasts until the scope ends. */
 void *gw_scope_allocate(gw_scope *scope, size_t count, size_t item_size);
 
+/* Text that lasts until the scope ends. "" in a scope that has failed. */
+const char *gw_scope_print(gw_scope *scope, const char *format, ...) GW_PRINTF(2, 3);
+
 /* Has `run` called when the scope ends, latest first, before its objects are released. */
 bool gw_scope_at_end(gw_scope *scope, void (*run)(gw_scope *, void *), void *argument);
 

@@ -214,20 +214,42 @@ gw_value *gw_arg(gw_scope *scope, gw_args args, size_t index)
     return gw_ok(scope) ? args.items[index] : NULL;
 }
 
-gw_value *gw_get(gw_scope *scope, const gw_value *map, const char *key)
+gw_value *gw_get_if_there(const gw_value *map, const char *key)
 {
-    if (!key)
-        return gw_fail(scope, GW_ERR_INVALID, "expected a key, got NULL");
-    if (!gw_value_expect(scope, map, GW_MAP))
+    if (gw_kind_of(map) != GW_MAP)
         return NULL;
-    gw_args items = gw_items(scope, map);
+    gw_args items = {((const gw_sequence *)map)->count, ((const gw_sequence *)map)->items};
     for (size_t i = 0; i < items.count; i += 2) {
         const gw_blob *name = (const gw_blob *)items.items[i];
         if (name->value.kind == GW_STRING && name->length == strlen(key) &&
             strcmp(name->bytes, key) == 0)
             return items.items[i + 1];
     }
-    return gw_fail(scope, GW_ERR_NOT_FOUND, "the map has no key '%s'", key);
+    return NULL;
+}
+
+gw_value *gw_get(gw_scope *scope, const gw_value *map, const char *key)
+{
+    if (!key)
+        return gw_fail(scope, GW_ERR_INVALID, "expected a key, got NULL");
+    if (!gw_value_expect(scope, map, GW_MAP))
+        return NULL;
+    gw_value *found = gw_get_if_there(map, key);
+    return found ? found : gw_fail(scope, GW_ERR_NOT_FOUND, "the map has no key '%s'", key);
+}
+
+int64_t gw_int_in(gw_scope *scope, const gw_value *map, const char *key, int64_t low, int64_t high)
+{
+    gw_value *found = gw_get(scope, map, key);
+    int64_t number = gw_int_arg(scope, GW_ARGS(found), 0, low, high);
+    if (found)
+        gw_error_locate(&scope->error, "%s", key);
+    return number;
+}
+
+gw_args gw_list_in(gw_scope *scope, const gw_value *map, const char *key)
+{
+    return gw_list_arg(scope, GW_ARGS(gw_get(scope, map, key)), 0);
 }
 
 gw_value *gw_map_tensors(gw_scope *scope, gw_value *value, gw_transform *transform, void *data)
@@ -307,4 +329,9 @@ void gw_row_extend(gw_row *row, gw_args values)
 {
     for (size_t i = 0; i < values.count; i++)
         gw_row_add(row, values.items[i]);
+}
+
+void gw_row_put(gw_row *row, const char *key, gw_value *value)
+{
+    gw_row_extend(row, GW_ARGS(gw_string(row->scope, key), value));
 }

@@ -61,6 +61,12 @@ int64_t gw_int_arg(gw_scope *scope, gw_args args, size_t index, int64_t low, int
 const char *gw_string_arg(gw_scope *scope, gw_args args, size_t index);
 gw_args gw_list_arg(gw_scope *scope, gw_args args, size_t index);
 
+/* The same of a map's value. */
+int64_t gw_int_in(gw_scope *scope, const gw_value *map, const char *key, int64_t low, int64_t high);
+gw_args gw_list_in(gw_scope *scope, const gw_value *map, const char *key);
+/* As gw_get, but NULL if it is no map or lacks the key. */
+gw_value *gw_get_if_there(const gw_value *map, const char *key);
+
 /* Collects a row of values whose number is not known in advance. Start it as {.scope = scope}. */
 typedef struct gw_row {
     gw_scope *scope;
@@ -70,6 +76,8 @@ typedef struct gw_row {
 
 void gw_row_add(gw_row *row, gw_value *value);
 void gw_row_extend(gw_row *row, gw_args values);
+/* Adds both, for a map. */
+void gw_row_put(gw_row *row, const char *key, gw_value *value);
 
 static inline gw_args gw_row_args(const gw_row *row)
 {

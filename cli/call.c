@@ -4,9 +4,7 @@
 #include "cli/json.h"
 #include "cli/visit.h"
 
-#include <errno.h>
 #include <gradwire/call.h>
-#include <string.h>
 
 static gw_args read_arguments(gw_scope *scope, int count, char **words)
 {
@@ -25,12 +23,9 @@ static bool call_and_print(gw_node *node, const char *to, const char *function, 
     gw_scope *scope = gw_scope_begin(
         node, &GW_SCOPE_OPTIONS(.timeout_ms = seconds ? seconds * 1000 : GW_TIMEOUT_NONE));
     gw_value_print_json(scope, gw_call(scope, to, function, args), stdout);
-    if (gw_ok(scope) && (putchar('\n') == EOF || fflush(stdout) == EOF || ferror(stdout)))
-        gw_fail(scope, GW_ERR_IO, "cannot write the result: %s", strerror(errno));
-    if (gw_scope_end(scope) == GW_OK)
-        return true;
-    gw_complain("%s", gw_last_error());
-    return false;
+    if (gw_ok(scope))
+        putchar('\n');
+    return gw_conclude(scope) == EXIT_SUCCESS;
 }
 
 int gw_command_call(int argc, char **argv)

@@ -7,6 +7,9 @@ int gw_command_run(int argc, char **argv);
 int gw_command_serve(int argc, char **argv);
 int gw_command_demo(int argc, char **argv);
 int gw_command_call(int argc, char **argv);
+int gw_command_checkpoint(int argc, char **argv);
+int gw_command_import(int argc, char **argv);
+int gw_command_export(int argc, char **argv);
 int gw_command_bench(int argc, char **argv);
 int gw_command_keygen(int argc, char **argv);
 

@@ -9,7 +9,8 @@
 
 int gw_command_demo(int argc, char **argv)
 {
-    gw_job job = {.servers = 2, .workers = 2, .first_worker_speaks = true};
+    gw_job job = {
+        .servers = 2, .workers = 2, .first_worker_speaks = true, .keeping = GW_USUAL_KEEPING};
     int64_t seed = 1;
     int64_t epochs = 0;
     const char *data = NULL;
@@ -26,6 +27,7 @@ int gw_command_demo(int argc, char **argv)
         {"data", "PLACE", "a path or URL: the folder of the four IDX files, or any text",
          .text = &data},
         {"wordnet", "FOLDER", "WordNet's data files, for word2vec's score", .text = &wordnet},
+        GW_KEEPING_FLAGS(job.keeping),
         {"trace", "FILE", "write a Chrome trace of the whole job", .text = &job.trace_file},
         GW_ENCRYPT_FLAG(&job.encrypts),
         {0},

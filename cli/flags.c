@@ -3,12 +3,14 @@
 #include "base/text.h"
 #include "cli/commands.h"
 
+#include <errno.h>
 #include <getopt.h>
+#include <gradwire/scope.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_FLAGS = 16, FIRST_FLAG_CODE = 256 };
+enum { MOST_FLAGS = 24, FIRST_FLAG_CODE = 256 };
 
 void gw_complain(const char *format, ...)
 {
@@ -18,6 +20,16 @@ void gw_complain(const char *format, ...)
     gw_error_setv(&line, GW_ERR_FAILED, format, arguments);
     va_end(arguments);
     fprintf(stderr, "gradwire: %s\n", line.text);
+}
+
+int gw_conclude(gw_scope *scope)
+{
+    if (fflush(stdout) == EOF || ferror(stdout))
+        gw_fail(scope, GW_ERR_IO, "cannot write the result: %s", strerror(errno));
+    if (gw_scope_end(scope) == GW_OK)
+        return EXIT_SUCCESS;
+    gw_complain("%s", gw_last_error());
+    return EXIT_FAILURE;
 }
 
 void gw_misuse(const char *command, const char *format, ...)

@@ -36,3 +36,6 @@ _Noreturn void gw_misuse(const char *command, const char *format, ...) GW_PRINTF
 
 /* One line on standard error. */
 void gw_complain(const char *format, ...) GW_PRINTF(1, 2);
+
+/* Ends a command's scope, complains of its failure or of lost output, and gives the exit status. */
+int gw_conclude(gw_scope *scope);

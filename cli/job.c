@@ -33,11 +33,13 @@ typedef struct child {
 typedef struct launcher {
     const gw_job *job;
     gw_node *node;
+    gw_keeper *keeper;
     gw_console console;
     int exits; /* readable when a child has ended */
     child *children;
     size_t started, running[GW_ROLE_COUNT];
-    enum { RUNNING, FINISHING, STOPPING } stage;
+    enum { RUNNING, SAVING, FINISHING, STOPPING } stage;
+    int signal; /* the one that it is saving for; 0 if the workers are done */
     gw_time deadline;
     int status;
 } launcher;
@@ -103,6 +105,7 @@ static void stop(launcher *self, int status, int signal_for_workers)
         return;
     self->stage = STOPPING;
     self->status = status;
+    gw_keeper_ask_to_end(self->keeper, GW_END_AT_ONCE);
     self->deadline = gw_deadline_after(STOPPING_GRACE_MS);
     for (size_t i = 0; i < self->started; i++) {
         if (self->children[i].process && self->children[i].role == GW_ROLE_WORKER)
@@ -141,13 +144,21 @@ static void start_child(launcher *self, gw_role role, int64_t rank)
     }
 }
 
+/* Workers go on until it is saved, since one that is stopped may leave half a step. */
+static void save_and_then_end(launcher *self, int signal)
+{
+    self->stage = SAVING;
+    self->signal = signal;
+    gw_keeper_ask_to_end(self->keeper, signal ? GW_END_ON_SIGNAL : GW_END_WHEN_DONE);
+}
+
 static void on_exit_of(launcher *self, child *ended, int status)
 {
     ended->process = 0;
     self->running[ended->role]--;
     for (size_t i = 0; i < STREAMS; i++) /* its last words come before the verdict */
         gw_relay_pump(&ended->streams[i], &self->console);
-    if (self->stage == STOPPING)
+    if (self->stage == STOPPING || (self->stage == SAVING && self->signal))
         return;
     if (WIFSIGNALED(status)) {
         gw_complain("%s was killed by signal %d (%s); stopping the job", ended->name,
@@ -157,28 +168,36 @@ static void on_exit_of(launcher *self, child *ended, int status)
         gw_complain("%s failed with status %d; stopping the job", ended->name, WEXITSTATUS(status));
         stop(self, WEXITSTATUS(status), SIGTERM);
     } else if (self->stage == RUNNING && !self->running[GW_ROLE_WORKER]) {
+        save_and_then_end(self, 0);
+    }
+}
+
+static void on_keeper_ended(launcher *self)
+{
+    if (self->stage == RUNNING) {
+        stop(self, EXIT_FAILURE, SIGTERM);
+    } else if (self->signal) {
+        stop(self, EXIT_SIGNALLED + self->signal, self->signal);
+    } else {
         self->stage = FINISHING;
         self->deadline = gw_deadline_after(FINISHING_GRACE_MS);
         gw_store_end_job(self->node);
     }
 }
 
-static int take_signal(int descriptor)
-{
-    struct signalfd_siginfo received;
-    return read(descriptor, &received, sizeof received) > 0 ? (int)received.ssi_signo : 0;
-}
-
 static void act_on_signals(launcher *self)
 {
-    int received = take_signal(self->console.interruption);
+    int received = gw_take_signal(self->console.interruption);
     if (received) {
         if (self->stage == STOPPING) /* asked twice */
             self->deadline = gw_now();
         self->console.is_hurried = true;
-        stop(self, EXIT_SIGNALLED + received, received);
+        if (self->stage == RUNNING && self->job->keeping.folder)
+            save_and_then_end(self, received);
+        else
+            stop(self, EXIT_SIGNALLED + received, received);
     }
-    take_signal(self->exits);
+    gw_take_signal(self->exits);
     int status;
     for (pid_t process; (process = waitpid(-1, &status, WNOHANG)) > 0;) {
         for (size_t i = 0; i < self->started; i++) {
@@ -191,7 +210,7 @@ static void act_on_signals(launcher *self)
 static void watch(launcher *self, struct pollfd *ready)
 {
     size_t streams = self->started * STREAMS;
-    while (self->running[GW_ROLE_WORKER] + self->running[GW_ROLE_SERVER]) {
+    while (self->running[GW_ROLE_WORKER] + self->running[GW_ROLE_SERVER] || self->stage == SAVING) {
         int64_t left = gw_milliseconds_until(self->deadline);
         if (!left && self->stage == FINISHING)
             gw_complain("a server is still running %d s after the last worker; killing it",
@@ -203,11 +222,15 @@ static void watch(launcher *self, struct pollfd *ready)
                 (struct pollfd){self->children[i / STREAMS].streams[i % STREAMS].from, POLLIN, 0};
         ready[streams] = (struct pollfd){self->exits, POLLIN, 0};
         ready[streams + 1] = (struct pollfd){self->console.interruption, POLLIN, 0};
-        poll(ready, streams + 2, left == INT64_MAX ? -1 : (int)left);
+        ready[streams + 2] =
+            (struct pollfd){self->stage <= SAVING ? gw_keeper_ended(self->keeper) : -1, POLLIN, 0};
+        poll(ready, streams + 3, left == INT64_MAX ? -1 : (int)left);
         for (size_t i = 0; i < streams; i++) {
             if (ready[i].revents)
                 gw_relay_pump(&self->children[i / STREAMS].streams[i % STREAMS], &self->console);
         }
+        if (ready[streams + 2].revents)
+            on_keeper_ended(self);
         act_on_signals(self);
         if (self->console.is_broken)
             stop(self, EXIT_SIGNALLED + SIGPIPE, SIGTERM);
@@ -224,7 +247,7 @@ static void run_children(launcher *self)
     self->console.interruption = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
     self->exits = signalfd(-1, &exits, SFD_CLOEXEC | SFD_NONBLOCK);
     self->children = calloc(count, sizeof(child));
-    struct pollfd *ready = calloc(count * STREAMS + 2, sizeof *ready);
+    struct pollfd *ready = calloc(count * STREAMS + 3, sizeof *ready);
     if (self->console.interruption < 0 || self->exits < 0 || !self->children || !ready) {
         gw_complain("cannot start the job: %s", strerror(errno));
         self->status = EXIT_FAILURE;
@@ -248,17 +271,18 @@ static int supervise(void *job)
     prepare_environment(job);
     self.node = gw_node_create(&GW_NODE_OPTIONS(.name = "launcher", .role = GW_ROLE_TOOL,
                                                 .trace_file = self.job->trace_file));
-    if (gw_node_join(self.node) == GW_OK) {
-        run_children(&self);
-    } else {
+    self.keeper = gw_keeper_create(self.node, &self.job->keeping, self.job->servers);
+    bool is_sound = self.keeper && gw_node_join(self.node) == GW_OK;
+    if (self.keeper && !is_sound)
         gw_complain("%s", gw_last_error());
-        self.status = EXIT_FAILURE;
-    }
+    if ((is_sound = is_sound && gw_keeper_start(self.keeper)))
+        run_children(&self);
     if (self.node && gw_node_close(self.node) != GW_OK) {
         gw_complain("%s", gw_last_error());
-        return self.status ? self.status : EXIT_FAILURE;
+        is_sound = false;
     }
-    return self.status;
+    is_sound = gw_keeper_close(self.keeper) && is_sound;
+    return self.status || is_sound ? self.status : EXIT_FAILURE;
 }
 
 int gw_job_run(gw_job *job)

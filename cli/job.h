@@ -2,8 +2,7 @@
  * port need be guessed, and it writes the trace, so that a server's death does not lose it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "cli/keeper.h"
 
 enum { GW_MOST_PROCESSES = 1024 }; /* of each role */
 
@@ -14,6 +13,7 @@ typedef struct gw_job {
     bool first_worker_speaks; /* its standard output has no prefix */
     bool encrypts;
     const char *trace_file;
+    gw_keeping keeping;
 } gw_job;
 
 /* Returns the first failure's status, or 128 plus its signal. */

@@ -9,11 +9,9 @@
 
 static gw_dtype read_dtype(gw_scope *scope, const json_t *name)
 {
-    const char *text = name ? json_string_value(name) : "f32";
-    for (int dtype = 0; text && dtype < GW_DTYPE_COUNT; dtype++) {
-        if (strcmp(text, gw_dtype_name((gw_dtype)dtype)) == 0)
-            return (gw_dtype)dtype;
-    }
+    gw_dtype dtype = name ? gw_dtype_named(json_string_value(name)) : GW_F32;
+    if ((int)dtype != GW_DTYPE_COUNT)
+        return dtype;
     gw_fail(scope, GW_ERR_INVALID, "\"dtype\" must name a type, such as \"f32\" or \"i64\"");
     return GW_F32;
 }

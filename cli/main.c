@@ -16,6 +16,10 @@ static const struct {
     {"run", gw_command_run, "start a job on this host: servers, and your program as workers"},
     {"serve", gw_command_serve, "run a long-lived parameter server"},
     {"call", gw_command_call, "call a function in a running job"},
+    {"checkpoint", gw_command_checkpoint,
+     "save a running job, or inspect or export what was saved"},
+    {"import", gw_command_import, "load weights or word vectors into a running job"},
+    {"export", gw_command_export, "write a parameter of a running job to a file"},
     {"keygen", gw_command_keygen, "make a key for a job"},
     {"bench", gw_command_bench, "measure calls on this host, or to another"},
     {GW_BENCH_WORKER_COMMAND, gw_command_bench_worker, NULL},
@@ -28,7 +32,7 @@ static void print_help(FILE *to)
     fputs("usage: gradwire COMMAND [OPTION...]\n\n", to);
     for (size_t i = 0; i < GW_COUNT_OF(commands); i++) {
         if (commands[i].summary)
-            fprintf(to, "  %-8s%s\n", commands[i].name, commands[i].summary);
+            fprintf(to, "  %-12s%s\n", commands[i].name, commands[i].summary);
     }
     fputs(
         "\n`gradwire COMMAND --help` lists its options; `gradwire --version` gives the version.\n",

@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -181,4 +182,10 @@ pid_t gw_spawn(char *const *argv, char *const *environment, int output, int erro
     close(failure[0]);
     errno = reason;
     return child;
+}
+
+int gw_take_signal(int descriptor)
+{
+    struct signalfd_siginfo received;
+    return read(descriptor, &received, sizeof received) > 0 ? (int)received.ssi_signo : 0;
 }

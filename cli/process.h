@@ -11,6 +11,9 @@ char *gw_own_executable(void);
 /* The signals that ask a program to stop. SIGHUP is not one of them under nohup. */
 sigset_t gw_stop_signals(void);
 
+/* The next from a signalfd that does not block, or 0. */
+int gw_take_signal(int descriptor);
+
 /* Runs `supervise` in a child, passes stop signals on to it, and returns its status. Each of the
  * two processes adopts all orphans below it and ends them if the other dies, so not even kill -9
  * leaves anything behind. `supervise` starts with the stop signals and SIGCHLD blocked, and takes

@@ -4,7 +4,7 @@
 
 int gw_command_run(int argc, char **argv)
 {
-    gw_job job = {.servers = 1, .workers = 1};
+    gw_job job = {.servers = 1, .workers = 1, .keeping = GW_USUAL_KEEPING};
     const gw_flag flags[] = {
         {"servers", "N", "how many servers to start", .number = &job.servers,
          .high = GW_MOST_PROCESSES},
@@ -12,6 +12,7 @@ int gw_command_run(int argc, char **argv)
          .high = GW_MOST_PROCESSES},
         {"custom-servers", NULL, "run PROGRAM as the servers too, so they have its functions",
          .is_set = &job.has_custom_servers},
+        GW_KEEPING_FLAGS(job.keeping),
         {"trace", "FILE", "write a Chrome trace of the whole job", .text = &job.trace_file},
         GW_ENCRYPT_FLAG(&job.encrypts),
         {0},

@@ -2,50 +2,68 @@
 #include "cli/bench/workloads.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
+#include "cli/keeper.h"
 #include "cli/process.h"
 #include "proto/store/membership.h"
 
-#include <signal.h>
+#include <errno.h>
+#include <poll.h>
 #include <stdio.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
 typedef struct stopper {
     gw_node *node;
-    sigset_t signals;
+    gw_keeper *keeper;
+    int signals;
 } stopper;
 
-static void *stop_on_signal(void *argument)
+/* The first signal lets the keeper save, and a second does not wait for that. */
+static void *stop_when_due(void *argument)
 {
-    stopper *self = argument;
-    int received;
-    sigwait(&self->signals, &received);
+    const stopper *self = argument;
+    struct pollfd ready[] = {{gw_keeper_ended(self->keeper), POLLIN, 0},
+                             {self->signals, POLLIN, 0}};
+    for (int received = 0; received < 2 && !ready[0].revents;) {
+        poll(ready, GW_COUNT_OF(ready), -1);
+        if (ready[1].revents && gw_take_signal(self->signals) && ++received)
+            gw_keeper_ask_to_end(self->keeper, GW_END_ON_SIGNAL);
+    }
     gw_membership_stop_waiting(self->node);
     return NULL;
 }
 
-static gw_status serve_until_stopped(gw_node *node, bool announce)
+static bool serve_until_stopped(gw_node *node, gw_keeper *keeper, bool announce)
 {
-    stopper stop = {node, gw_stop_signals()};
+    sigset_t signals = gw_stop_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    stopper stop = {node, keeper, signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
     pthread_t thread;
-    pthread_sigmask(SIG_BLOCK, &stop.signals, NULL);
-    bool has_thread = gw_thread_start(&thread, stop_on_signal, &stop);
-    if (!has_thread)
-        pthread_sigmask(SIG_UNBLOCK, &stop.signals, NULL);
     if (announce) {
         printf("%s is serving on %s\n", gw_node_name(node), gw_node_address(node));
         fflush(stdout);
     }
-    gw_status status = gw_node_wait(node);
-    if (has_thread) {
-        pthread_kill(thread, SIGINT);
-        pthread_join(thread, NULL);
+    if (!gw_keeper_start(keeper))
+        return false;
+    if (stop.signals < 0 || !gw_thread_start(&thread, stop_when_due, &stop)) {
+        gw_complain("cannot wait for signals: %s", strerror(errno));
+        return false;
     }
-    return status;
+    bool is_sound = gw_node_wait(node) == GW_OK;
+    if (!is_sound)
+        gw_complain("%s", gw_last_error());
+    gw_keeper_ask_to_end(keeper, GW_END_AT_ONCE);
+    pthread_join(thread, NULL);
+    close(stop.signals);
+    return is_sound;
 }
 
 int gw_command_serve(int argc, char **argv)
 {
     gw_node_options options = GW_NODE_OPTIONS(.role = GW_ROLE_SERVER);
     int64_t memory_mib = 0;
+    int64_t servers = 1;
+    gw_keeping keeping = GW_USUAL_KEEPING;
     const gw_flag flags[] = {
         {"listen", "HOST:PORT", "where to listen; port 0 takes a free one",
          .text = &options.listen},
@@ -56,6 +74,9 @@ int gw_command_serve(int argc, char **argv)
         {"name", "NAME", "in place of server0, server1 and so on", .text = &options.name},
         {"memory-mib", "N", "the most for parameters, in place of 3/4 of what there is",
          .number = &memory_mib, .low = 1, .high = INT64_MAX >> 20},
+        GW_KEEPING_FLAGS(keeping),
+        {"servers", "N", "how many servers --restore waits for, and spreads over",
+         .number = &servers, .low = 1, .high = GW_MOST_NODES},
         {"trace", "FILE", "on the first server: write a Chrome trace of the whole job",
          .text = &options.trace_file},
         GW_ENCRYPT_FLAG(&options.encrypt),
@@ -80,14 +101,14 @@ int gw_command_serve(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN); /* a closed log is no reason to lose the parameters */
     gw_node *node = gw_node_create(&options);
     gw_offer_bench_functions(node);
-    gw_status status = gw_node_join(node);
-    if (status == GW_OK)
-        status = serve_until_stopped(node, is_placed_by_flags);
-    if (status != GW_OK)
+    gw_keeper *keeper = gw_keeper_create(node, &keeping, servers);
+    bool is_sound = keeper && gw_node_join(node) == GW_OK;
+    if (keeper && !is_sound)
         gw_complain("%s", gw_last_error());
+    is_sound = is_sound && serve_until_stopped(node, keeper, is_placed_by_flags);
     if (node && gw_node_close(node) != GW_OK) {
         gw_complain("%s", gw_last_error());
-        return EXIT_FAILURE;
+        is_sound = false;
     }
-    return status == GW_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+    return gw_keeper_close(keeper) && is_sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,6 +1,6 @@
 /* Listing, describing and deleting parameters. */
 #include "base/text.h"
-#include "client/opening.h"
+#include "client/creation.h"
 #include "client/parameter.h"
 #include "client/trip.h"
 #include "train/messages.h"
@@ -13,6 +13,7 @@ gw_value *gw_list_parameters(gw_scope *scope)
     gw_scope_init_child(&listing, scope);
     gw_row items = {.scope = &listing};
     size_t count;
+    gw_directory_await_restore(&listing);
     const gw_listing *all = gw_listings(&listing, &count);
     for (size_t i = 0; i < count; i++) {
         if (!all[i].maker)
@@ -68,6 +69,7 @@ gw_value *gw_parameter_info(gw_scope *scope, gw_value *parameter)
 static void delete_named(gw_scope *scope, const char *name)
 {
     gw_listing found;
+    gw_directory_await_restore(scope);
     do {
         found = gw_listing_await(scope, name);
         if (!found.terms) {

@@ -69,7 +69,7 @@ static gw_trip plan(gw_scope *scope, gw_value *table, gw_value *keys,
     gw_value *offsets = given.offsets ? given.offsets : gw_nil(scope);
     gw_value *weights = given.weights ? given.weights : gw_nil(scope);
     trip.keys = (gw_value *)gw_keys_pack(scope, keys, &shape);
-    trip.is_use = !given.read_only;
+    trip.reading = given.read_only ? GW_PEEKING : GW_USING;
     if (gw_ok(scope))
         check_pooling(scope, &shape, &given, offsets, weights);
     gw_error_locate(&scope->error, "looking up '%s'", trip.known->terms->name);

@@ -38,13 +38,6 @@ static gw_args check(gw_scope *scope, const char *name, gw_value *description)
     return weights;
 }
 
-static gw_value *with_weights(gw_scope *scope, gw_value *description, const gw_row *weights)
-{
-    return gw_description(scope, gw_get(scope, description, "inputs"),
-                          gw_map(scope, gw_row_args(weights)), gw_get(scope, description, "steps"),
-                          gw_get(scope, description, "output"));
-}
-
 /* The description with a name in place of each first value, which is enough to compare it by. */
 static gw_value *by_names(gw_scope *scope, const char *name, gw_value *description, gw_args weights,
                           uint32_t server)
@@ -57,7 +50,7 @@ static gw_value *by_names(gw_scope *scope, const char *name, gw_value *descripti
                                              0, server);
         gw_row_extend(&handles, GW_ARGS(weights.items[i], weight));
     }
-    return with_weights(scope, description, &handles);
+    return gw_with_weights(scope, description, gw_row_args(&handles));
 }
 
 static gw_value *open_on(gw_scope *scope, uint32_t server, const char *name, gw_value *description,
@@ -71,7 +64,7 @@ static gw_value *open_on(gw_scope *scope, uint32_t server, const char *name, gw_
 static gw_value *create(gw_scope *scope, const char *name, const gw_module_options *options)
 {
     gw_args weights = check(scope, name, options->description);
-    uint32_t server = gw_place_module(scope, name, options->server, true);
+    uint32_t server = gw_place_module(scope, name, options->server, GW_CREATING);
     gw_value *existing =
         open_on(scope, server, name, by_names(scope, name, options->description, weights, server),
                 gw_nil(scope));
@@ -92,13 +85,14 @@ static gw_value *create(gw_scope *scope, const char *name, const gw_module_optio
     }
     return gw_kind_of(existing) != GW_NIL
                ? existing
-               : open_on(scope, server, name, with_weights(scope, options->description, &handles),
+               : open_on(scope, server, name,
+                         gw_with_weights(scope, options->description, gw_row_args(&handles)),
                          gw_int(scope, (int64_t)options->seed));
 }
 
 static gw_value *attach(gw_scope *scope, const char *name, const gw_module_options *options)
 {
-    uint32_t server = gw_place_module(scope, name, options->server, false);
+    uint32_t server = gw_place_module(scope, name, options->server, GW_FINDING);
     gw_value *module = server ? open_on(scope, server, name, gw_nil(scope), gw_nil(scope)) : NULL;
     if (gw_kind_of(module) == GW_NIL)
         return gw_fail(scope, GW_ERR_NOT_FOUND,

@@ -1,12 +1,9 @@
-/* The store's record settles which node creates a parameter. That one sends the first weights,
- * while any others wait for the record to say that it is ready. */
-#include "client/opening.h"
-
+/* Creating a parameter, or attaching to it. */
 #include "base/log.h"
 #include "base/options.h"
+#include "client/creation.h"
 #include "client/optimizer.h"
 #include "client/parameter.h"
-#include "client/placement.h"
 #include "client/rounds.h"
 #include "train/messages.h"
 #include "train/optimizer.h"
@@ -22,34 +19,11 @@ typedef struct request {
     gw_value *settings; /* the optimizer's, or nil */
 } request;
 
-/* 0 if all are alive. */
-static uint32_t lost_server(gw_node *node, const gw_terms *terms)
-{
-    for (size_t i = 0; i < terms->servers.count; i++) {
-        if (gw_node_is_gone(node, terms->servers.items[i]))
-            return terms->servers.items[i];
-    }
-    return 0;
-}
-
-void gw_drop_parts(gw_scope *scope, const gw_terms *terms)
-{
-    for (size_t i = 0; i < terms->servers.count && gw_ok(scope); i++) {
-        gw_scope one;
-        gw_scope_init_child(&one, scope);
-        gw_call_and_wait(&one, terms->servers.items[i], GW_PARAMETER_DROP,
-                         GW_ARGS(gw_target_of(&one, terms)), GW_AS_CONTROL);
-        if (one.error.status == GW_ERR_PEER_LOST)
-            one.error.status = GW_OK;
-        gw_scope_leave_child(&one, scope, NULL);
-    }
-}
-
 static void attach(gw_scope *scope, const request *asked, gw_terms *existing)
 {
     gw_terms_match(scope, existing, asked->terms, asked->may_create);
     uint32_t first = existing->servers.items[0];
-    if (asked->server &&
+    if (asked->server && !existing->is_restored &&
         (gw_node_find(scope, asked->server) != first || existing->servers.count > 1))
         gw_fail(scope, GW_ERR_INVALID, "it exists on %s%s, not on %s",
                 gw_node_name_of(scope->node, first),
@@ -60,19 +34,9 @@ static void attach(gw_scope *scope, const request *asked, gw_terms *existing)
                         GW_ARGS(asked->settings, gw_bool(scope, false)));
     gw_batch_start(&checks, GW_PARAMETER_EQUIP, GW_WITHOUT_CONTEXT);
     gw_batch_finish(&checks);
-}
-
-static void place(gw_scope *scope, const request *asked)
-{
-    gw_terms *terms = asked->terms;
-    gw_node_ids servers = gw_choose_servers(scope, terms->name, asked->server);
-    GW_CLEAR(terms->servers);
-    for (size_t i = 0; i < servers.count; i++) {
-        if (!GW_PUSH(terms->servers, servers.items[i]))
-            gw_scope_no_memory(scope);
-    }
-    if (gw_ok(scope))
-        gw_terms_place(terms, gw_directory_next_id(scope->node), asked->server != NULL);
+    if (existing->is_restored && gw_has_rounds(existing) &&
+        (gw_kind_of(asked->members) != GW_NIL || gw_node_role(scope->node) == GW_ROLE_WORKER))
+        gw_seat_first_members(scope, existing, asked->members);
 }
 
 static void send_parts(gw_scope *scope, const request *asked)
@@ -91,58 +55,34 @@ static void send_parts(gw_scope *scope, const request *asked)
     gw_batch_finish(&openings);
 }
 
-/* With a deadline of its own, since the creation's may be what failed. Others wait for this. */
-static void undo(gw_node *node, const gw_terms *terms)
-{
-    gw_scope scope;
-    gw_scope_init_on(&scope, node);
-    scope.has_deadline = true;
-    gw_patience patience = {0};
-    do {
-        scope.deadline = gw_deadline_after(node->settings.silence_ms);
-        gw_listing found = gw_listing_get(&scope, terms->name);
-        bool is_ours = found.terms && found.terms->id == terms->id;
-        if (is_ours && !found.maker)
-            break; /* only the answer was lost */
-        if (is_ours)
-            gw_listing_swap(&scope, terms->name, &(gw_listing){.revision = found.revision});
-        gw_drop_parts(&scope, terms);
-    } while (gw_outwait_shortage(&patience, &scope.error));
-    gw_scope_clear(&scope);
-}
-
 /* In place of `last`, which is nothing or is of no use. False if another node came first. */
 static bool create(gw_scope *scope, const request *asked, gw_listing last)
 {
     gw_terms *terms = asked->terms;
-    place(scope, asked);
+    gw_creation_place(scope, terms, asked->server);
     if (!gw_ok(scope))
         return false;
-    gw_listing ours = {last.revision, terms, scope->node->id};
-    if (gw_listing_swap(scope, terms->name, &ours)) {
+    gw_listing ours = gw_creation_begin(scope, terms, last);
+    if (ours.revision) {
         if (last.terms && !last.maker)
             gw_log_warning("'%s' starts again from its first weights, because %s is gone",
                            terms->name,
-                           gw_node_name_of(scope->node, lost_server(scope->node, last.terms)));
-        if (last.terms)
-            gw_drop_parts(scope, last.terms);
+                           gw_node_name_of(scope->node, gw_lost_server(scope->node, last.terms)));
         send_parts(scope, asked);
-        ours.maker = 0;
-        if (!gw_listing_swap(scope, terms->name, &ours))
-            gw_fail(scope, GW_ERR_PEER_LOST, "another node took over its creation");
-        gw_directory_enter(scope, terms);
+        gw_creation_finish(scope, &ours);
     }
     if (!gw_ok(scope))
-        undo(scope->node, terms);
+        gw_creation_undo(scope->node, terms);
     return ours.revision != 0;
 }
 
 static gw_terms *settle(gw_scope *scope, const request *asked)
 {
+    gw_directory_await_restore(scope);
     while (gw_ok(scope)) {
         gw_listing found = gw_listing_await(scope, asked->terms->name);
         bool is_ready = found.terms && !found.maker;
-        if (is_ready && (!asked->may_create || !lost_server(scope->node, found.terms))) {
+        if (is_ready && (!asked->may_create || !gw_lost_server(scope->node, found.terms))) {
             attach(scope, asked, found.terms);
             return found.terms;
         }

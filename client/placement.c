@@ -1,9 +1,6 @@
 #include "client/placement.h"
 
-#include "proto/store/records.h"
-
-#include <gradwire/parameter.h>
-#include <stdio.h>
+#include "train/directory.h"
 
 gw_node_ids gw_choose_servers(gw_scope *scope, const char *name, const char *wanted)
 {
@@ -24,23 +21,32 @@ gw_node_ids gw_choose_servers(gw_scope *scope, const char *name, const char *wan
     return gw_ok(scope) ? chosen : (gw_node_ids){0};
 }
 
-uint32_t gw_place_module(gw_scope *scope, const char *name, const char *wanted, bool may_create)
+uint32_t gw_module_server_in(gw_scope *scope, gw_value *record)
 {
-    char key[sizeof "module/" + GW_MAX_PARAMETER_NAME];
-    snprintf(key, sizeof key, "module/%s", name);
-    gw_node_ids choice =
-        may_create || wanted ? gw_choose_servers(scope, name, wanted) : (gw_node_ids){0};
-    uint32_t chosen = choice.count ? choice.items[0] : 0;
-    uint32_t server = 0;
-    for (bool is_settled = false; !is_settled && gw_ok(scope);) {
+    return (uint32_t)gw_int_arg(scope, gw_items(scope, record), 0, 1, UINT32_MAX);
+}
+
+uint32_t gw_place_module(gw_scope *scope, const char *name, const char *wanted, gw_placing placing)
+{
+    const char *key = gw_scope_print(scope, GW_MODULE_RECORDS "%s", name);
+    gw_directory_await_restore(scope);
+    while (gw_ok(scope)) {
         gw_stored record = gw_store_get(scope, key);
-        server = record.revision ? (uint32_t)gw_as_int(scope, record.value) : 0;
-        is_settled = !may_create || (server && !gw_node_is_gone(scope->node, server));
-        if (!is_settled && gw_store_swap(scope, key, record.revision, gw_int(scope, chosen)))
-            return chosen;
+        uint32_t server = record.revision ? gw_module_server_in(scope, record.value) : 0;
+        if (placing == GW_FINDING || (server && !gw_node_is_gone(scope->node, server))) {
+            bool is_restored =
+                server && gw_as_bool(scope, gw_arg(scope, gw_items(scope, record.value), 1));
+            if (server && wanted && !is_restored && server != gw_node_find(scope, wanted))
+                gw_fail(scope, GW_ERR_INVALID, "it exists on %s, not on %s",
+                        gw_node_name_of(scope->node, server), wanted);
+            return gw_ok(scope) ? server : 0;
+        }
+        gw_node_ids choice = gw_choose_servers(scope, name, wanted);
+        if (choice.count &&
+            gw_store_swap(scope, key, record.revision,
+                          gw_list(scope, GW_ARGS(gw_int(scope, choice.items[0]),
+                                                 gw_bool(scope, placing == GW_RESTORING)))))
+            return choice.items[0];
     }
-    if (server && wanted && server != chosen)
-        gw_fail(scope, GW_ERR_INVALID, "it exists on %s, not on %s",
-                gw_node_name_of(scope->node, server), wanted);
-    return gw_ok(scope) ? server : 0;
+    return 0;
 }

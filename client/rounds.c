@@ -135,6 +135,14 @@ gw_value *gw_first_members(gw_scope *scope, const gw_terms *terms, gw_value *nam
     return gw_list(scope, gw_row_args(&members));
 }
 
+void gw_seat_first_members(gw_scope *scope, gw_terms *terms, gw_value *names)
+{
+    const gw_known *known = gw_directory_enter(scope, terms);
+    if (known)
+        call_servers(scope, known, GW_PARAMETER_SEAT,
+                     GW_ARGS(gw_first_members(scope, terms, names)));
+}
+
 /* The note comes before the listing, and a creator's record before its look at the notes. So each
  * parameter is either left here, or created without this node. A failure is no reason not to shut
  * down: the deadline or a lost node will show there too. */

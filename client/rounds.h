@@ -10,3 +10,5 @@ int64_t gw_take_round(gw_scope *scope, gw_known *known);
 
 /* For GW_PARAMETER_OPEN, from the creator's .members, once the store has its record. */
 gw_value *gw_first_members(gw_scope *scope, const gw_terms *terms, gw_value *names);
+/* The first to attach to a restored parameter stands in for its creator. */
+void gw_seat_first_members(gw_scope *scope, gw_terms *terms, gw_value *names);

@@ -4,7 +4,6 @@
 #include "autograd/gradients.h"
 #include "client/pushes.h"
 #include "client/rounds.h"
-#include "train/messages.h"
 
 typedef struct journey {
     gw_trip trip;
@@ -31,7 +30,7 @@ static gw_layout layout_to_come(const journey *self)
     const gw_terms *terms = self->trip.known->terms;
     gw_layout layout = terms->layout;
     if (gw_is_table(terms)) {
-        layout.dtype = (gw_dtype)terms->wire;
+        layout.dtype = self->trip.reading == GW_EXACTLY ? GW_F32 : (gw_dtype)terms->wire;
         layout.dims[0] = (int64_t)gw_route_count(&self->route, 0, gw_part_count(terms));
     }
     return layout;
@@ -64,7 +63,7 @@ static void add_pulls(gw_scope *scope, journey *self, const gw_outgoing *outgoin
             gw_row_extend(&fields, GW_ARGS(trip->known->target, gw_int(scope, (int64_t)part)));
         if (trip->keys)
             gw_row_extend(&fields, GW_ARGS(gw_route_pack(scope, &self->route, part, part + 1),
-                                           gw_bool(scope, trip->is_use)));
+                                           gw_int(scope, trip->reading)));
         gw_batch_add_alone(&self->calls, gw_server_of(terms, part), gw_row_args(&fields),
                            landing_for(scope, self, part));
     }

@@ -6,6 +6,7 @@
 
 #include "proto/rpc/future.h"
 #include "train/directory.h"
+#include "train/messages.h"
 
 /* What a table's trip brings back, as a list: each key's row once, those keys, and which of them
  * each key that was given is. A dense one's brings the weights. */
@@ -17,7 +18,7 @@ typedef struct gw_trip {
     gw_value *gradient; /* NULL if it only pulls */
     bool pulls;
     gw_value *keys; /* packed, for a lookup */
-    bool is_use;
+    gw_reading reading;
     gw_adapter *adapt; /* may be NULL */
     gw_value *subject;
 } gw_trip;

@@ -1,39 +1,50 @@
 #include "io/source.h"
 
 #include "io/gzip.h"
-#include "io/url.h"
+#include "io/storage/storage.h"
+#include "kernels/tensor.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
+typedef struct meter {
+    gw_sink next;
+    gw_progress *progress;
+    void *data;
+    uint64_t done, expected;
+} meter;
 
-enum { READ_SIZE = 256 << 10 };
-
-static void read_file(gw_scope *scope, const char *path, gw_sink sink)
+static void measure(gw_scope *scope, void *state, const unsigned char *bytes, size_t length)
 {
-    unsigned char *block = gw_scope_allocate(scope, READ_SIZE, 1);
-    if (!block)
-        return;
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) {
-        gw_fail(scope, errno == ENOENT ? GW_ERR_NOT_FOUND : GW_ERR_IO, "%s", strerror(errno));
-        return;
-    }
-    for (ssize_t length; gw_ok(scope) && (length = read(file, block, READ_SIZE)) != 0;) {
-        if (length > 0)
-            sink.write(scope, sink.state, block, (size_t)length);
-        else if (errno != EINTR)
-            gw_fail(scope, GW_ERR_IO, "%s", strerror(errno));
-    }
-    close(file);
+    meter *self = state;
+    gw_sink_write(scope, self->next, bytes, length);
+    self->done += length;
+    if (self->progress && gw_ok(scope))
+        self->progress("reading", (int64_t)self->done, (int64_t)self->expected, self->data);
 }
 
-void gw_source_read(gw_scope *scope, const char *path_or_url, gw_sink sink)
+void gw_source_read_telling(gw_scope *scope, const char *uri, gw_sink sink, gw_progress *progress,
+                            void *data)
 {
     gw_gunzip *gunzip = gw_gunzip_create(scope, sink);
     if (!gunzip)
         return;
-    (gw_is_url(path_or_url) ? gw_url_read : read_file)(scope, path_or_url, gw_gunzip_sink(gunzip));
+    meter self = {gw_gunzip_sink(gunzip), progress, .data = data};
+    gw_storage_read(scope, uri, (gw_sink){measure, &self, &self.expected});
     gw_gunzip_finish(scope, gunzip);
+}
+
+void gw_source_read(gw_scope *scope, const char *uri, gw_sink sink)
+{
+    gw_source_read_telling(scope, uri, sink, NULL, NULL);
+}
+
+gw_value *gw_read_file(gw_scope *scope, const char *uri)
+{
+    if (!gw_ok(scope) || !uri || !*uri)
+        return gw_fail(scope, GW_ERR_INVALID, "no path was given for the file");
+    gw_scope reading;
+    gw_scope_init_child(&reading, scope);
+    gw_gathered *all = gw_gathered_create(&reading, GW_MAX_TENSOR_BYTES);
+    gw_source_read(&reading, uri, gw_gathering_sink(all));
+    gw_value *bytes = all ? gw_bytes(&reading, all->bytes.items, all->bytes.count) : NULL;
+    gw_error_locate(&reading.error, "%s", uri);
+    return gw_scope_leave_child(&reading, scope, bytes);
 }

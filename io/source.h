@@ -1,13 +1,12 @@
-/* Reads bytes from a path or a URL as a stream, and unpacks them if they are gzipped. */
+/* Reads a file by URI as a stream, and unpacks it if it is gzipped. */
 #pragma once
 
-#include "base/scope.h"
+#include "io/sink.h"
 
-/* Takes the next bytes. It stops the reading by failing the scope. */
-typedef struct gw_sink {
-    void (*write)(gw_scope *scope, void *state, const unsigned char *bytes, size_t length);
-    void *state;
-} gw_sink;
+#include <gradwire/io.h>
 
 /* Errors do not name the source, because the caller does. */
-void gw_source_read(gw_scope *scope, const char *path_or_url, gw_sink sink);
+void gw_source_read(gw_scope *scope, const char *uri, gw_sink sink);
+/* The same, and tells `progress`, which may be NULL, how many of the stored bytes it has read. */
+void gw_source_read_telling(gw_scope *scope, const char *uri, gw_sink sink, gw_progress *progress,
+                            void *data);

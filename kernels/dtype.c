@@ -47,3 +47,11 @@ gw_dtype gw_dtype_promoted(gw_dtype a, gw_dtype b)
         return GW_F32;
     return dtypes[a].size > dtypes[b].size ? a : b;
 }
+
+gw_dtype gw_dtype_named(const char *name)
+{
+    int dtype = 0;
+    while (dtype < GW_DTYPE_COUNT && (!name || strcmp(name, gw_dtype_name((gw_dtype)dtype)) != 0))
+        dtype++;
+    return (gw_dtype)dtype;
+}

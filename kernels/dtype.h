@@ -25,6 +25,9 @@ static inline int gw_dtype_category(gw_dtype dtype)
     return gw_dtype_is_float(dtype) + (dtype != GW_BOOLEAN);
 }
 
+/* GW_DTYPE_COUNT if no type has that name, which may be NULL. */
+gw_dtype gw_dtype_named(const char *name);
+
 /* The narrowest type of the higher category that holds both. */
 gw_dtype gw_dtype_promoted(gw_dtype a, gw_dtype b);
 

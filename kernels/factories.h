@@ -14,3 +14,6 @@ gw_value *gw_generate(gw_tensor *tensor, gw_element_maker *make, const void *rec
 
 /* Takes one draw, of 63 bits. */
 int64_t gw_generator_draw(gw_scope *scope, gw_generator *generator);
+
+/* Passes over so many draws, and gives how many it had made before. */
+uint64_t gw_generator_skip(gw_generator *generator, uint64_t count);

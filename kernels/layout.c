@@ -134,3 +134,11 @@ gw_value *gw_shape_to_list(gw_scope *scope, gw_shape shape)
         sizes[i] = gw_int(scope, checked.dims[i]);
     return gw_list(scope, (gw_args){checked.rank, sizes});
 }
+
+void gw_layout_read_shape(gw_scope *scope, gw_layout *layout, gw_args sizes)
+{
+    if (sizes.count > GW_MAX_RANK)
+        gw_fail(scope, GW_ERR_LIMIT, "a tensor has at most %d dimensions", GW_MAX_RANK);
+    for (layout->rank = 0; layout->rank < sizes.count && gw_ok(scope); layout->rank++)
+        layout->dims[layout->rank] = gw_as_int(scope, sizes.items[layout->rank]);
+}

@@ -68,3 +68,5 @@ gw_layout_text gw_shape_format(gw_shape shape);
 
 /* A shape as a list of integers, which is how ops take it. */
 gw_value *gw_shape_to_list(gw_scope *scope, gw_shape shape);
+/* The other way. The sizes are checked when counted. */
+void gw_layout_read_shape(gw_scope *scope, gw_layout *layout, gw_args sizes);

@@ -40,13 +40,17 @@ gw_generator *gw_generator_create(gw_scope *scope, uint64_t seed)
     return generator;
 }
 
+uint64_t gw_generator_skip(gw_generator *generator, uint64_t count)
+{
+    return atomic_fetch_add(&generator->drawn, count);
+}
+
 static bool reserve(gw_scope *scope, gw_generator *generator, size_t count, draws *reserved)
 {
     if (!generator)
         return gw_fail(scope, GW_ERR_INVALID, "the generator is NULL");
     if (gw_ok(scope))
-        reserved->state =
-            generator->start + atomic_fetch_add(&generator->drawn, count) * golden_step;
+        reserved->state = generator->start + gw_generator_skip(generator, count) * golden_step;
     return gw_ok(scope);
 }
 

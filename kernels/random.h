@@ -14,6 +14,13 @@ static inline uint64_t gw_scramble(uint64_t bits)
     return bits ^ (bits >> 31);
 }
 
+static inline uint64_t gw_unscramble(uint64_t bits)
+{
+    bits = (bits ^ (bits >> 31) ^ (bits >> 62)) * UINT64_C(0x319642b2d24d8ec3);
+    bits = (bits ^ (bits >> 27) ^ (bits >> 54)) * UINT64_C(0x96de1b173f119089);
+    return bits ^ (bits >> 30) ^ (bits >> 60);
+}
+
 typedef struct gw_row_recipe {
     int64_t seed, is_normal;
     double mean, spread;

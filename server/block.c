@@ -3,7 +3,9 @@
 #include "kernels/ops.h"
 #include "kernels/sparse.h"
 #include "rref/remote.h"
+#include "server/save/portrait.h"
 #include "train/parts.h"
+#include "train/pieces.h"
 
 #include <stdio.h>
 
@@ -101,6 +103,9 @@ static void update_leaf(gw_scope *scope, gw_value **value, void *data)
 static bool apply(gw_scope *scope, gw_part *part, gw_value *gradient)
 {
     block *self = (block *)part;
+    gw_preserve(scope, part, 0);
+    if (!gw_ok(scope))
+        return false;
     pthread_mutex_lock(&part->lock);
     if (self->leaf)
         gw_change_value(scope, self->leaf, update_leaf, &(leaf_update){&part->optimizer, gradient});
@@ -110,9 +115,9 @@ static bool apply(gw_scope *scope, gw_part *part, gw_value *gradient)
     return gw_ok(scope);
 }
 
-static gw_value *pull(gw_scope *scope, gw_part *part, gw_value *keys, bool is_use)
+static gw_value *pull(gw_scope *scope, gw_part *part, gw_value *keys, gw_reading reading)
 {
-    (void)keys, (void)is_use;
+    (void)keys, (void)reading;
     block *self = (block *)part;
     if (self->leaf)
         return gw_fail(scope, GW_ERR_INVALID, "a leaf is fetched by its own reference");
@@ -122,12 +127,64 @@ static gw_value *pull(gw_scope *scope, gw_part *part, gw_value *keys, bool is_us
     return (gw_value *)version;
 }
 
+/* Returns a hold on its elements, which are copied if they lie in something larger. */
+static gw_buffer *keep_elements(gw_scope *scope, const gw_tensor *given, const gw_layout *layout)
+{
+    if (given && !gw_layout_equal(layout, &given->layout))
+        gw_fail(scope, GW_ERR_INVALID, "its block is %s, not %s", GW_SHOW(layout),
+                GW_SHOW(&given->layout));
+    if (!given || !gw_ok(scope))
+        return NULL;
+    gw_buffer *kept =
+        given->buffer->source ? gw_buffer_copy(given->buffer) : gw_object_retain(given->buffer);
+    return kept ? kept : gw_scope_no_memory(scope);
+}
+
+static void assign(gw_scope *scope, gw_part *part, gw_args given)
+{
+    block *self = (block *)part;
+    const gw_tensor *weights = gw_as_readable(scope, gw_arg(scope, given, 0));
+    if (self->leaf)
+        gw_fail(scope, GW_ERR_INVALID, "a leaf cannot be set");
+    gw_check_first_weights(scope, weights);
+    gw_preserve(scope, part, 0);
+    gw_buffer *next = keep_elements(scope, weights, &self->layout);
+    if (!next)
+        return;
+    pthread_mutex_lock(&part->lock);
+    gw_object_release(self->weights);
+    self->weights = next;
+    pthread_mutex_unlock(&part->lock);
+}
+
+static gw_value *capture(gw_scope *scope, gw_part *part, size_t index)
+{
+    (void)index;
+    const block *self = (block *)part;
+    gw_layout state = gw_state_layout(&part->optimizer.settings, &self->layout);
+    gw_row piece = {.scope = scope};
+    gw_row_put(&piece, GW_PIECE_WEIGHTS,
+               (gw_value *)gw_tensor_over(scope, &self->layout, self->weights));
+    for (size_t kind = 0; kind < GW_STATE_KINDS; kind++) {
+        if (part->optimizer.buffers[kind])
+            gw_row_put(&piece, gw_state_names[kind],
+                       (gw_value *)gw_tensor_over(scope, &state, part->optimizer.buffers[kind]));
+    }
+    return gw_map(scope, gw_row_args(&piece));
+}
+
 static gw_part_size measure(gw_part *part)
 {
     pthread_mutex_lock(&part->lock);
     gw_part_size size = {.bytes = ((block *)part)->charged};
     pthread_mutex_unlock(&part->lock);
     return size;
+}
+
+static size_t weigh(gw_part *part, size_t index)
+{
+    (void)index;
+    return measure(part).bytes;
 }
 
 static void clear(gw_part *part)
@@ -141,10 +198,9 @@ static void clear(gw_part *part)
 
 static block *create(gw_scope *scope, gw_terms *terms, size_t number, const gw_tensor *like)
 {
-    static const gw_part_type type = {fit_state, check, average, apply, pull, measure, clear};
-    block *self = like && gw_check_first_weights(scope, like)
-                      ? gw_part_create(scope, &type, sizeof *self, terms, number)
-                      : NULL;
+    static const gw_part_type type = {fit_state, check,   average, apply,   pull,
+                                      assign,    capture, weigh,   measure, clear};
+    block *self = like ? gw_part_create(scope, &type, sizeof *self, terms, number) : NULL;
     if (self)
         self->layout = like->layout;
     return self;
@@ -154,15 +210,24 @@ gw_part *gw_block_create(gw_scope *scope, gw_terms *terms, size_t number, const 
                          gw_quota *quota)
 {
     gw_layout layout = gw_block_layout(terms, number);
-    if (init && !gw_layout_equal(&layout, &init->layout))
-        gw_fail(scope, GW_ERR_INVALID, "block %zu is %s, not %s", number, GW_SHOW(&layout),
-                GW_SHOW(&init->layout));
     block *self = create(scope, terms, number, init);
-    if (!self || !init)
+    if (!self || !init || !(self->weights = keep_elements(scope, init, &layout)))
         return NULL;
     self->quota = quota;
-    self->weights = gw_object_retain(init->buffer);
     return charge_up_to(scope, self, init->buffer->size, "its weights") ? &self->part : NULL;
+}
+
+void gw_block_take_state(gw_scope *scope, gw_part *part, gw_value *settings, gw_value *past)
+{
+    gw_optimizer_options read;
+    if (gw_kind_of(settings) == GW_NIL || !gw_hyperparameters_from_map(scope, settings, &read))
+        return;
+    gw_layout layout = gw_state_layout(&read, &((block *)part)->layout);
+    for (size_t kind = 0; kind < GW_STATE_KINDS; kind++) {
+        const gw_value *state = gw_get_if_there(past, gw_state_names[kind]);
+        part->optimizer.buffers[kind] =
+            state ? keep_elements(scope, gw_as_readable(scope, state), &layout) : NULL;
+    }
 }
 
 gw_part *gw_block_adopt(gw_scope *scope, gw_value *reference)
@@ -172,6 +237,7 @@ gw_part *gw_block_adopt(gw_scope *scope, gw_value *reference)
         gw_fail(scope, GW_ERR_INVALID,
                 "only a leaf can be stepped, and this %s is none: see gw_require_grad",
                 GW_SHOW(&leaf->layout));
+    gw_check_first_weights(scope, leaf);
     gw_terms *terms = gw_terms_create(scope, "a leaf");
     block *self = create(scope, terms, 0, leaf);
     if (!self)

@@ -27,14 +27,20 @@ static gw_kept_module *settle(gw_scope *scope, modules *state, const char *name,
     return gw_ok(scope) ? found : NULL;
 }
 
-static gw_kept_module *build(gw_scope *scope, const char *name, gw_value *description,
-                             uint64_t seed)
+static gw_kept_module *build(gw_scope *scope, const char *name, gw_args args)
 {
-    gw_program *program = gw_program_read(scope, description, seed);
-    return gw_module_create(scope, &GW_MODULE_CODE(.name = name, .forward = gw_program_run,
-                                                   .weights = gw_get(scope, description, "weights"),
-                                                   .data = gw_object_retain(program),
-                                                   .destroy = gw_object_release));
+    gw_value *description = args.items[1];
+    gw_program *program =
+        gw_program_read(scope, description, (uint64_t)gw_as_int(scope, args.items[2]));
+    gw_kept_module *module = gw_module_create(
+        scope, &GW_MODULE_CODE(.name = name, .forward = gw_program_run,
+                               .weights = gw_get(scope, description, "weights"),
+                               .data = gw_object_retain(program), .destroy = gw_object_release));
+    if (module && args.count > 4) {
+        gw_program_skip_draws(program, (uint64_t)gw_as_int(scope, args.items[3]));
+        gw_module_set_training(module, gw_as_bool(scope, args.items[4]));
+    }
+    return gw_ok(scope) ? module : NULL;
 }
 
 static gw_value *serve_open(gw_scope *scope, gw_args args, void *state)
@@ -46,11 +52,21 @@ static gw_value *serve_open(gw_scope *scope, gw_args args, void *state)
         return NULL;
     gw_kept_module *module = settle(scope, state, name, NULL);
     if (!module && gw_kind_of(seed) != GW_NIL)
-        module = settle(scope, state, name,
-                        build(scope, name, description, (uint64_t)gw_as_int(scope, seed)));
+        module = settle(scope, state, name, build(scope, name, args));
     if (module && gw_kind_of(description) != GW_NIL)
         gw_program_matches(scope, gw_module_data(module), description);
     return module ? gw_module_share(scope, module) : NULL;
+}
+
+static gw_value *serve_state(gw_scope *scope, gw_args args, void *state)
+{
+    const gw_kept_module *module = settle(scope, state, gw_string_arg(scope, args, 0), NULL);
+    if (!module)
+        return NULL;
+    gw_row fields = {.scope = scope};
+    gw_program_tell(gw_module_data(module), &fields);
+    gw_row_add(&fields, gw_bool(scope, gw_module_is_training(module)));
+    return gw_list(scope, gw_row_args(&fields));
 }
 
 static void on_close(gw_node *node, void *state, gw_error *error)
@@ -73,5 +89,6 @@ bool gw_modules_attach(gw_node *node, gw_error *error)
     static const gw_service service = {
         .size = sizeof(modules), .on_close = on_close, .count = count};
     modules *state = gw_node_attach(node, &service, error);
-    return state && gw_offer(node, GW_MODULE_OPEN, serve_open, state, GW_RUN_ON_POOL, error);
+    return state && gw_offer(node, GW_MODULE_OPEN, serve_open, state, GW_RUN_ON_POOL, error) &&
+           gw_offer(node, GW_MODULE_STATE, serve_state, state, GW_RUN_ON_POOL, error);
 }

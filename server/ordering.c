@@ -3,6 +3,7 @@
 #include "base/log.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 
 /* This node gives up so long before a waiter would, because only it knows who is missing. */
@@ -12,7 +13,7 @@ typedef struct errand {
     gw_ticket ticket;
     gw_future *promise; /* held, but not kept: it fails when its request is given up */
     gw_value *payload;  /* held: a gradient, or a table's keys */
-    bool is_use;
+    gw_reading reading;
     gw_time deadline;
 } errand;
 
@@ -36,7 +37,7 @@ static bool serve(gw_scope *scope, gw_part *part, errand *asked)
     if (asked->promise->done.is_open)
         return false;
     if (!asked->ticket.round)
-        result = part->type->read(scope, part, asked->payload, asked->is_use);
+        result = part->type->read(scope, part, asked->payload, asked->reading);
     else if (!part->rounds.averages)
         gw_part_apply(scope, part, asked->payload);
     gw_error_locate(&scope->error, "%s", part->title);
@@ -148,10 +149,10 @@ gw_future *gw_order_push(gw_scope *scope, gw_part *part, uint32_t member, int64_
 }
 
 gw_future *gw_order_pull(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
-                         bool is_use)
+                         gw_reading reading)
 {
     return submit(scope, part,
-                  (errand){.ticket = {.member = member}, .payload = keys, .is_use = is_use});
+                  (errand){.ticket = {.member = member}, .payload = keys, .reading = reading});
 }
 
 int64_t gw_order_seat(gw_scope *scope, gw_part *part, uint32_t member, int rank, int64_t least)
@@ -172,6 +173,45 @@ void gw_order_unseat(gw_part *part, uint32_t member)
     pthread_mutex_lock(&part->rounds_lock);
     gw_rounds_leave(&part->rounds, member);
     pthread_mutex_unlock(&part->rounds_lock);
+}
+
+void gw_order_seat_first(gw_scope *scope, gw_part *part, gw_args members)
+{
+    pthread_mutex_lock(&part->rounds_lock);
+    for (size_t i = 0; i < members.count && !part->has_had_members; i += 2) {
+        uint32_t member = (uint32_t)gw_int_arg(scope, members, i, 1, UINT32_MAX);
+        int rank = (int)gw_int_arg(scope, members, i + 1, 0, INT_MAX);
+        if (gw_ok(scope) && !gw_rounds_know(&part->rounds, member) &&
+            gw_rounds_join(&part->rounds, member, rank, 0) < 0)
+            gw_scope_no_memory(scope);
+    }
+    part->has_had_members |= gw_ok(scope);
+    part->has_new_members = true;
+    pthread_mutex_unlock(&part->rounds_lock);
+}
+
+int64_t gw_order_hold(gw_part *part)
+{
+    pthread_mutex_lock(&part->rounds_lock);
+    int64_t reached = part->rounds.ceiling = gw_rounds_reached(&part->rounds);
+    part->rounds.has_ceiling = true;
+    pthread_mutex_unlock(&part->rounds_lock);
+    return reached;
+}
+
+void gw_order_allow(gw_part *part, int64_t round)
+{
+    pthread_mutex_lock(&part->rounds_lock);
+    part->rounds.ceiling = round;
+    pthread_mutex_unlock(&part->rounds_lock);
+}
+
+bool gw_order_is_at_rest(gw_part *part)
+{
+    pthread_mutex_lock(&part->rounds_lock);
+    bool is_at_rest = gw_rounds_are_at_ceiling(&part->rounds);
+    pthread_mutex_unlock(&part->rounds_lock);
+    return is_at_rest;
 }
 
 static bool is_due(const gw_ticket *ticket, void *limit)

@@ -9,12 +9,21 @@
 gw_future *gw_order_push(gw_scope *scope, gw_part *part, uint32_t member, int64_t round,
                          gw_value *gradient);
 gw_future *gw_order_pull(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
-                         bool is_use);
+                         gw_reading reading);
 
 /* As gw_rounds_join. Several can be seated before anything goes ahead. */
 int64_t gw_order_seat(gw_scope *scope, gw_part *part, uint32_t member, int rank, int64_t least);
 void gw_order_unseat(gw_part *part, uint32_t member);
 void gw_order_advance(gw_node *node, gw_part *part);
+/* From [member, rank, ...], unless the part has had its first members. It passes over those that
+ * have joined or left by themselves. */
+void gw_order_seat_first(gw_scope *scope, gw_part *part, gw_args members);
+
+/* For a synchronous part: closes no more rounds, and gives the last that it has. */
+int64_t gw_order_hold(gw_part *part);
+/* It may go on up to that round, which is INT64_MAX for no limit. */
+void gw_order_allow(gw_part *part, int64_t round);
+bool gw_order_is_at_rest(gw_part *part);
 
 /* Fails those whose deadline is near, saying who holds them up. With `seeks_dead` it also forgets
  * the members that are gone. */

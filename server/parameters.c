@@ -4,13 +4,12 @@
 #include "proto/rpc/request.h"
 #include "server/block.h"
 #include "server/ordering.h"
+#include "server/save/saving.h"
 #include "server/table/table.h"
 #include "server/traffic.h"
 #include "train/directory.h"
 #include "train/messages.h"
 #include "train/parts.h"
-
-#include <limits.h>
 
 /* The settings may be nil. */
 static void equip(gw_scope *scope, gw_part *part, gw_value *map, bool may_take)
@@ -27,17 +26,21 @@ static gw_value *serve_open(gw_scope *scope, gw_args args, void *data)
     if (!terms)
         return NULL;
     size_t number = (size_t)gw_int_arg(scope, args, 1, 0, (int64_t)gw_part_count(terms) - 1);
-    gw_part *part =
-        gw_is_table(terms)
-            ? gw_table_part_create(scope, terms, number, &registry->quota)
-            : gw_block_create(scope, terms, number, gw_as_tensor(scope, gw_arg(scope, args, 2)),
-                              &registry->quota);
+    gw_value *past = args.count > 5 ? args.items[5] : NULL;
+    int64_t steps = past ? gw_int_in(scope, past, "steps", 0, INT64_MAX / 2) : 0;
+    gw_tensor *weights = gw_is_table(terms) ? NULL : gw_as_readable(scope, gw_arg(scope, args, 2));
+    if (!past) /* what was saved comes back as it was */
+        gw_check_first_weights(scope, weights);
+    gw_part *part = gw_is_table(terms)
+                        ? gw_table_part_create(scope, terms, number, steps, &registry->quota)
+                        : gw_block_create(scope, terms, number, weights, &registry->quota);
+    if (part && past && weights)
+        gw_block_take_state(scope, part, gw_arg(scope, args, 3), past);
     equip(scope, part, gw_arg(scope, args, 3), true);
-    gw_args members = gw_list_arg(scope, args, 4);
-    for (size_t i = 0; i < members.count; i += 2) {
-        uint32_t member = (uint32_t)gw_int_arg(scope, members, i, 1, UINT32_MAX);
-        gw_order_seat(scope, part, member, (int)gw_int_arg(scope, members, i + 1, 0, INT_MAX), 0);
-    }
+    if (past)
+        gw_part_resume(scope, part, past);
+    else if (part)
+        gw_order_seat_first(scope, part, gw_list_arg(scope, args, 4));
     if (gw_ok(scope))
         gw_registry_add(scope, registry, part);
     gw_directory_enter(scope, terms); /* so that a module here need not ask the store */
@@ -138,5 +141,5 @@ bool gw_parameters_attach(gw_node *node, gw_error *error)
            gw_offer(node, GW_PARAMETER_SETTINGS, serve_settings, registry, mode, error) &&
            gw_offer(node, GW_PARAMETER_SET, serve_set, registry, mode, error) &&
            gw_offer(node, GW_PARAMETER_MEASURE, serve_measure, registry, mode, error) &&
-           gw_traffic_attach(node, registry, error);
+           gw_traffic_attach(node, registry, error) && gw_saving_attach(node, registry, error);
 }

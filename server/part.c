@@ -23,6 +23,7 @@ void *gw_part_create(gw_scope *scope, const gw_part_type *type, size_t size, gw_
     part->type = type;
     part->terms = gw_object_retain(terms);
     part->number = number;
+    part->pieces = 1;
     part->rounds.averages = terms->consistency == GW_SYNCHRONOUS;
     part->rounds.staleness = terms->staleness;
     snprintf(part->title, sizeof part->title, "'%s'", terms->name);
@@ -46,6 +47,17 @@ void gw_part_equip(gw_scope *scope, gw_part *part, const gw_optimizer_options *s
             gw_optimizer_state_clear(&part->optimizer);
     }
     pthread_mutex_unlock(&part->lock);
+}
+
+void gw_part_resume(gw_scope *scope, gw_part *part, gw_value *past)
+{
+    if (!gw_ok(scope) || !part->has_optimizer)
+        return;
+    const gw_value *has_momentum = gw_get_if_there(past, "has_momentum");
+    part->optimizer.has_momentum = has_momentum && gw_as_bool(scope, has_momentum);
+    gw_hyperparameters_from_map(scope, gw_get(scope, past, "first_optimizer"),
+                                &part->first_settings);
+    part->optimizer.steps = gw_int_in(scope, past, "steps", 0, INT64_MAX / 2);
 }
 
 static bool check_has_optimizer(gw_scope *scope, const gw_part *part)

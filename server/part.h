@@ -5,10 +5,12 @@
 
 #include "server/quota.h"
 #include "server/rounds.h"
+#include "train/messages.h"
 #include "train/optimizer.h"
 #include "train/terms.h"
 
 typedef struct gw_part gw_part;
+typedef struct gw_portrait gw_portrait;
 
 typedef struct gw_part_size {
     size_t rows, bytes;
@@ -24,7 +26,13 @@ typedef struct gw_part_type {
     /* Returns whether it took the step, as a table may have even if it fails. */
     bool (*apply)(gw_scope *scope, gw_part *part, gw_value *gradient);
     /* The keys are a table's. */
-    gw_value *(*read)(gw_scope *scope, gw_part *part, gw_value *keys, bool is_use);
+    gw_value *(*read)(gw_scope *scope, gw_part *part, gw_value *keys, gw_reading reading);
+    /* Sets weights outright, from what GW_PARAMETER_ASSIGN has after the part's number. */
+    void (*assign)(gw_scope *scope, gw_part *part, gw_args given);
+    /* A piece, as in train/pieces.h. A block's needs the lock, and shares its buffers. */
+    gw_value *(*capture)(gw_scope *scope, gw_part *part, size_t index);
+    /* The most that a copy of a piece takes. */
+    size_t (*weigh)(gw_part *part, size_t index);
     gw_part_size (*measure)(gw_part *part);
     void (*clear)(gw_part *part);
 } gw_part_type;
@@ -34,6 +42,7 @@ struct gw_part {
     const gw_part_type *type;
     gw_terms *terms; /* held */
     size_t number;
+    size_t pieces;                                   /* 1, or its shards */
     char title[GW_MAX_PARAMETER_NAME + sizeof "''"]; /* for messages: 'NAME', or what it is */
 
     pthread_mutex_t lock;
@@ -43,7 +52,8 @@ struct gw_part {
 
     pthread_mutex_t rounds_lock; /* held only briefly */
     gw_rounds rounds;
-    bool has_new_members, is_deleted;
+    bool has_had_members, has_new_members, is_deleted;
+    _Atomic(gw_portrait *) portrait; /* while a save needs it as it was */
 };
 
 /* A zeroed struct that starts with a part. The scope owns it. */
@@ -54,6 +64,10 @@ void *gw_part_create(gw_scope *scope, const gw_part_type *type, size_t size, gw_
 void gw_part_equip(gw_scope *scope, gw_part *part, const gw_optimizer_options *settings,
                    bool may_take);
 
+/* For a new one that has its optimizer's present settings: a map with its "steps", and
+ * any "has_momentum" and "first_optimizer". */
+void gw_part_resume(gw_scope *scope, gw_part *part, gw_value *past);
+
 /* Returns its steps so far. */
 int64_t gw_part_settings(gw_scope *scope, gw_part *part, gw_optimizer_options *settings);
 /* A trial only checks. */
@@ -62,5 +76,5 @@ void gw_part_change(gw_scope *scope, gw_part *part, const char *setting, double 
 
 /* The type's, and that the optimizer takes such a gradient. Nil passes. */
 gw_value *gw_part_check(gw_scope *scope, gw_part *part, gw_value *gradient);
-/* The type's, with a span. Every change to the weights passes here. Nil takes no step. */
+/* The type's, with a span. Every update passes here. Nil takes no step. */
 bool gw_part_apply(gw_scope *scope, gw_part *part, gw_value *gradient);

@@ -146,10 +146,9 @@ static gw_value *review(gw_task *task)
     return NULL;
 }
 
-static void on_tick(gw_node *node, void *state)
+void gw_registry_review(gw_node *node, gw_registry *registry)
 {
     static const gw_task_type type = {.work = review, .goes_first = true};
-    gw_registry *registry = state;
     pthread_mutex_lock(&registry->lock);
     bool is_needed = registry->with_rounds && !atomic_exchange(&registry->is_reviewing, true);
     pthread_mutex_unlock(&registry->lock);
@@ -169,6 +168,11 @@ static void on_tick(gw_node *node, void *state)
     pthread_mutex_unlock(&node->lock);
     if (!can_run)
         gw_object_release(started);
+}
+
+static void on_tick(gw_node *node, void *state)
+{
+    gw_registry_review(node, state);
 }
 
 static void on_gone(gw_node *node, void *state, uint32_t peer)

@@ -9,7 +9,7 @@ typedef struct gw_registry {
     pthread_mutex_t lock;
     gw_dict by_id;      /* each a gw_dict of parts, held, by number */
     size_t with_rounds; /* how many of those parts have them */
-    atomic_bool is_reviewing, has_heard_of_death;
+    atomic_bool is_reviewing, has_heard_of_death, is_saving;
 } gw_registry;
 
 gw_registry *gw_registry_attach(gw_node *node, gw_error *error);
@@ -17,6 +17,9 @@ gw_registry *gw_registry_attach(gw_node *node, gw_error *error);
 void gw_registry_add(gw_scope *scope, gw_registry *registry, gw_part *part);
 /* All the parts of a target, which need not have any. */
 void gw_registry_drop(gw_scope *scope, gw_registry *registry, gw_value *target);
+
+/* Has another thread go over the parts with rounds, as one does at each tick. */
+void gw_registry_review(gw_node *node, gw_registry *registry);
 
 /* The target for a part that is in no registry, which lasts while someone holds that. */
 gw_value *gw_share_part(gw_scope *scope, gw_part *part);

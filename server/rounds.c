@@ -46,9 +46,14 @@ int64_t gw_rounds_join(gw_rounds *rounds, uint32_t member, int rank, int64_t lea
 
 void gw_rounds_leave(gw_rounds *rounds, uint32_t member)
 {
-    gw_seat *seat = seat_of(rounds, member);
+    gw_seat *seat = take_seat(rounds, member);
     if (seat)
         seat->is_in = false;
+}
+
+bool gw_rounds_know(const gw_rounds *rounds, uint32_t member)
+{
+    return seat_of(rounds, member) != NULL;
 }
 
 void gw_rounds_forget(gw_rounds *rounds, uint32_t member)
@@ -125,7 +130,8 @@ static void decide(gw_rounds *rounds)
 gw_duty gw_rounds_next(gw_rounds *rounds)
 {
     decide(rounds);
-    if (rounds->applied < rounds->decided && !rounds->is_closing) {
+    if (rounds->applied < rounds->decided && !rounds->is_closing &&
+        !(rounds->has_ceiling && rounds->open->round > rounds->ceiling)) {
         rounds->is_closing = true;
         return (gw_duty){GW_CLOSE, rounds->open};
     }
@@ -173,6 +179,19 @@ void gw_rounds_closed(gw_rounds *rounds, bool was_applied)
     rounds->is_closing = false;
     if (was_applied)
         rounds->open = NULL;
+}
+
+int64_t gw_rounds_reached(const gw_rounds *rounds)
+{
+    return rounds->open ? rounds->open->round - !rounds->is_closing : rounds->decided;
+}
+
+bool gw_rounds_are_at_ceiling(const gw_rounds *rounds)
+{
+    bool more_may_come = rounds->open != NULL;
+    for (size_t i = 0; i < rounds->seats.count; i++)
+        more_may_come |= holds_rounds_up(&rounds->seats.items[i]);
+    return !rounds->is_closing && (!more_may_come || gw_rounds_reached(rounds) >= rounds->ceiling);
 }
 
 gw_ticket *gw_rounds_abandon(gw_rounds *rounds)

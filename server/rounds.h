@@ -35,13 +35,17 @@ typedef struct gw_rounds {
     int64_t applied; /* and the weights have all of these */
     gw_ticket *open; /* when it averages: the next round's pushes so far, by rank */
     bool is_closing;
+    bool has_ceiling;
+    int64_t ceiling; /* no round past it is closed */
 } gw_rounds;
 
 /* Makes it a member, and gives the round that its next push follows, which is at least `least`.
  * -1 when out of memory. */
 int64_t gw_rounds_join(gw_rounds *rounds, uint32_t member, int rank, int64_t least);
 void gw_rounds_leave(gw_rounds *rounds, uint32_t member);
-/* The same for good. What it has in the open round still counts. */
+/* Whether it has ever joined or left. */
+bool gw_rounds_know(const gw_rounds *rounds, uint32_t member);
+/* Leaves for good. What it has in the open round still counts. */
 void gw_rounds_forget(gw_rounds *rounds, uint32_t member);
 
 enum { GW_MOST_WAITING_PUSHES = 64 }; /* of one member */
@@ -74,6 +78,11 @@ gw_duty gw_rounds_next(gw_rounds *rounds);
 bool gw_rounds_served(gw_rounds *rounds, gw_ticket *ticket, bool took_effect);
 /* After GW_CLOSE. The chain is then the caller's if it was applied, and otherwise comes again. */
 void gw_rounds_closed(gw_rounds *rounds, bool was_applied);
+
+/* When it averages: the last round that is in the weights, or is being put there. */
+int64_t gw_rounds_reached(const gw_rounds *rounds);
+/* Whether the weights have all rounds up to the ceiling that they will ever get. */
+bool gw_rounds_are_at_ceiling(const gw_rounds *rounds);
 
 /* Takes out the open round's chain, unless that is being applied. */
 gw_ticket *gw_rounds_abandon(gw_rounds *rounds);

@@ -3,6 +3,7 @@
 #include "kernels/sparse.h"
 #include "proto/rpc/request.h"
 #include "server/ordering.h"
+#include "server/table/table.h"
 #include "train/messages.h"
 
 #include <limits.h>
@@ -48,11 +49,11 @@ static gw_value *answer(gw_scope *scope, gw_futures promises)
                                : gw_then(scope, gw_when_all(scope, promises), pass_last_on, NULL));
 }
 
-static gw_value *read_now(gw_scope *scope, gw_part *part, gw_value *keys, bool is_use)
+static gw_value *read_now(gw_scope *scope, gw_part *part, gw_value *keys, gw_reading reading)
 {
     if (!gw_ok(scope))
         return NULL;
-    gw_value *weights = part->type->read(scope, part, keys, is_use);
+    gw_value *weights = part->type->read(scope, part, keys, reading);
     gw_error_locate(&scope->error, "%s", part->title);
     return weights;
 }
@@ -64,10 +65,10 @@ static gw_value *serve_pull(gw_scope *scope, gw_args args, void *registry)
     if (!part)
         return NULL;
     gw_value *keys = gw_is_table(part->terms) ? gw_arg(scope, args, 3) : NULL;
-    bool is_use = keys && gw_as_bool(scope, gw_arg(scope, args, 4));
+    gw_reading reading = keys ? (gw_reading)gw_int_arg(scope, args, 4, 0, GW_EXACTLY) : GW_PEEKING;
     return gw_has_rounds(part->terms)
-               ? answer(scope, GW_FUTURES(gw_order_pull(scope, part, member, keys, is_use)))
-               : read_now(scope, part, keys, is_use);
+               ? answer(scope, GW_FUTURES(gw_order_pull(scope, part, member, keys, reading)))
+               : read_now(scope, part, keys, reading);
 }
 
 enum { TARGET, PART, ROUND, GRADIENT, PUSH_FIELDS };
@@ -129,9 +130,9 @@ static gw_value *serve_push_pull(gw_scope *scope, gw_args args, void *registry)
     }
     gw_future *pushed = take_push(scope, member, &checked);
     if (!pushed)
-        return read_now(scope, checked.part, keys, false);
+        return read_now(scope, checked.part, keys, GW_PEEKING);
     return answer(scope,
-                  GW_FUTURES(pushed, gw_order_pull(scope, checked.part, member, keys, false)));
+                  GW_FUTURES(pushed, gw_order_pull(scope, checked.part, member, keys, GW_PEEKING)));
 }
 
 static gw_part_list parts_with_rounds(gw_scope *scope, gw_registry *registry, gw_args args)
@@ -166,12 +167,40 @@ static gw_value *serve_leave(gw_scope *scope, gw_args args, void *registry)
     return NULL;
 }
 
+static gw_value *serve_seat(gw_scope *scope, gw_args args, void *registry)
+{
+    gw_part_list parts = parts_with_rounds(scope, registry, args);
+    for (size_t i = 0; i < parts.count; i++)
+        gw_order_seat_first(scope, parts.items[i], gw_list_arg(scope, args, 1));
+    return NULL;
+}
+
+static gw_value *serve_assign(gw_scope *scope, gw_args args, void *registry)
+{
+    gw_part *part = part_at(scope, registry, args, 0);
+    if (part) {
+        part->type->assign(scope, part, (gw_args){args.count - 2, args.items + 2});
+        gw_error_locate(&scope->error, "%s", part->title);
+    }
+    return NULL;
+}
+
+static gw_value *serve_keys(gw_scope *scope, gw_args args, void *registry)
+{
+    gw_part_list parts = gw_registry_find_all(scope, registry, gw_arg(scope, args, 0));
+    size_t shard = (size_t)gw_int_arg(scope, args, 1, 0, INT64_MAX);
+    return gw_ok(scope) ? gw_table_keys(scope, parts.items[0], shard) : NULL;
+}
+
 bool gw_traffic_attach(gw_node *node, gw_registry *registry, gw_error *error)
 {
     const gw_run_mode mode = GW_RUN_IN_TURN;
     return gw_offer(node, GW_PARAMETER_PULL, serve_pull, registry, mode, error) &&
            gw_offer(node, GW_PARAMETER_PUSH, serve_push, registry, mode, error) &&
            gw_offer(node, GW_PARAMETER_PUSH_PULL, serve_push_pull, registry, mode, error) &&
+           gw_offer(node, GW_PARAMETER_ASSIGN, serve_assign, registry, mode, error) &&
+           gw_offer(node, GW_PARAMETER_KEYS, serve_keys, registry, mode, error) &&
+           gw_offer(node, GW_PARAMETER_SEAT, serve_seat, registry, mode, error) &&
            gw_offer(node, GW_PARAMETER_JOIN, serve_join, registry, mode, error) &&
            gw_offer(node, GW_PARAMETER_LEAVE, serve_leave, registry, mode, error);
 }

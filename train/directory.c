@@ -1,6 +1,7 @@
 #include "train/directory.h"
 
 #include "proto/rpc/call.h"
+#include "proto/store/locks.h"
 
 #include <stdio.h>
 
@@ -12,6 +13,7 @@ typedef struct directory {
     pthread_mutex_t lock;
     gw_dict by_name; /* held */
     _Atomic uint32_t created;
+    atomic_bool is_past_restore;
 } directory;
 
 static const gw_service directory_service;
@@ -106,6 +108,14 @@ static gw_listing read_listing(gw_scope *scope, gw_stored stored)
     return (gw_listing){stored.revision, gw_terms_from_map(scope, gw_arg(scope, fields, 0)), maker};
 }
 
+void gw_directory_await_restore(gw_scope *scope)
+{
+    if (!gw_ok(scope) || directory_of(scope->node)->is_past_restore)
+        return;
+    gw_store_await_unlocked(scope, GW_RESTORE_LOCK);
+    directory_of(scope->node)->is_past_restore = gw_ok(scope);
+}
+
 gw_listing gw_listing_get(gw_scope *scope, const char *name)
 {
     return read_listing(scope, gw_store_get(scope, key_for(name).text));
@@ -122,9 +132,7 @@ gw_listing gw_listing_await(gw_scope *scope, const char *name)
         if (gw_deadline_after(2 * pause_ms) >= deadline)
             gw_fail(scope, GW_ERR_TIMEOUT, "the deadline came while %s was still creating it",
                     gw_node_name_of(node, found.maker));
-        pthread_mutex_lock(&node->lock);
-        gw_pool_await(node, &(gw_latch){0}, gw_deadline_after(pause_ms), scope, &scope->error);
-        pthread_mutex_unlock(&node->lock);
+        gw_pool_pause(scope, pause_ms);
     }
 }
 

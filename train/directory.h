@@ -30,6 +30,10 @@ int64_t gw_directory_next_id(gw_node *node);
 
 gw_value *gw_target_of(gw_scope *scope, const gw_terms *terms);
 
+/* The job's lock that is held from its start until its checkpoint has been restored. */
+#define GW_RESTORE_LOCK "restoring"
+void gw_directory_await_restore(gw_scope *scope);
+
 typedef struct gw_listing {
     int64_t revision;
     gw_terms *terms; /* NULL if there is none */

@@ -2,7 +2,8 @@
  * parameter's [name, id], or what GW_PARAMETER_ADOPT gave. */
 #pragma once
 
-/* (terms, part, first weights or nil, settings or nil, [member, rank, ...]) */
+/* (terms, part, first weights or nil, settings or nil, [member, rank, ...]), and for one that is
+ * restored its past. */
 #define GW_PARAMETER_OPEN "gw.parameter.open"
 /* (target): frees all its parts here. */
 #define GW_PARAMETER_DROP "gw.parameter.drop"
@@ -17,7 +18,22 @@
 /* (target): [steps, rows, bytes] here. */
 #define GW_PARAMETER_MEASURE "gw.parameter.measure"
 
-/* (member, target, part), and for a table (..., keys, whether it counts as a use): the weights. */
+/* (target, [member, rank, ...]): the first members of a restored one, unless it has had them. */
+#define GW_PARAMETER_SEAT "gw.parameter.seat"
+/* (target, part, weights), or for a table (target, part, whether they are candidates, column, ...).
+ */
+#define GW_PARAMETER_ASSIGN "gw.parameter.assign"
+/* (target, shard): the keys that have rows. */
+#define GW_PARAMETER_KEYS "gw.parameter.keys"
+
+/* How a table's rows are read. The numbers cross the wire and never change. */
+typedef enum gw_reading {
+    GW_PEEKING = 0,
+    GW_USING = 1,  /* it stores rows, and counts as a use of them */
+    GW_EXACTLY = 2 /* it peeks, and they travel as f32 */
+} gw_reading;
+
+/* (member, target, part), and for a table (..., keys, reading): the weights. */
 #define GW_PARAMETER_PULL "gw.parameter.pull"
 /* (member, target, part, round, gradient or nil, target, ...): checks all, then applies each. */
 #define GW_PARAMETER_PUSH "gw.parameter.push"
@@ -30,5 +46,13 @@
 
 /* (name, description or nil, seed or nil): the module's reference, or nil if there is none. With a
  * description it checks that the module has that one. With a seed too, it creates one that is
- * missing. */
+ * missing, and may go on (..., draws, whether it is training). */
 #define GW_MODULE_OPEN "gw.module.open"
+/* (name): [description, seed, draws, whether it is training], or nil. */
+#define GW_MODULE_STATE "gw.module.state"
+
+/* (folder, tag, [node, ...], longest pause, [[name, id, least round, whether it is here], ...]):
+ * [[file, ...], [nil or [steps, settings, first settings, [piece, ...]], ...]] */
+#define GW_CHECKPOINT_WRITE "gw.checkpoint.write"
+/* (folder, file, [terms, settings, first settings, its shards when saved], piece, ...) */
+#define GW_CHECKPOINT_LOAD "gw.checkpoint.load"

@@ -57,6 +57,16 @@ void *gw_module_data(const gw_kept_module *module)
     return module->code.data;
 }
 
+bool gw_module_is_training(const gw_kept_module *module)
+{
+    return !module->is_evaluating;
+}
+
+void gw_module_set_training(gw_kept_module *module, bool is_training)
+{
+    module->is_evaluating = !is_training;
+}
+
 /* (weight, ..., input, ...) */
 static gw_value *run(gw_scope *scope, gw_args args, void *data)
 {
@@ -102,7 +112,7 @@ static gw_value *set_training(gw_scope *scope, gw_args args, void *module)
 {
     bool is_training = gw_as_bool(scope, gw_arg(scope, args, 0));
     if (gw_ok(scope))
-        ((gw_kept_module *)module)->is_evaluating = !is_training;
+        gw_module_set_training(module, is_training);
     return NULL;
 }
 

@@ -19,5 +19,8 @@ gw_kept_module *gw_module_create(gw_scope *scope, const gw_module_code *code);
 /* The code's. */
 void *gw_module_data(const gw_kept_module *module);
 
+bool gw_module_is_training(const gw_kept_module *module);
+void gw_module_set_training(gw_kept_module *module, bool is_training);
+
 /* A new reference, which holds it. */
 gw_value *gw_module_share(gw_scope *scope, gw_kept_module *module);

@@ -61,12 +61,18 @@ static gw_buffer *filled(gw_scope *scope, const gw_layout *layout, double number
     return buffer;
 }
 
-bool gw_optimizer_state_fill(gw_scope *scope, gw_optimizer_state *state, const gw_layout *weights)
+gw_layout gw_state_layout(const gw_optimizer_options *settings, const gw_layout *weights)
 {
-    const gw_optimizer_options *settings = &state->settings;
     gw_layout layout = *weights;
     if (settings->algorithm == GW_ALGORITHM_ROW_ADAGRAD)
         layout.rank = gw_smaller(layout.rank, 1);
+    return layout;
+}
+
+bool gw_optimizer_state_fill(gw_scope *scope, gw_optimizer_state *state, const gw_layout *weights)
+{
+    const gw_optimizer_options *settings = &state->settings;
+    gw_layout layout = gw_state_layout(settings, weights);
     for (gw_state_kind kind = 0; kind < GW_STATE_KINDS && gw_ok(scope); kind++) {
         if (needs(settings, kind) && !state->buffers[kind])
             state->buffers[kind] = filled(scope, &layout, gw_first_state(settings, kind));
@@ -160,6 +166,21 @@ bool gw_optimizer_begin_step(gw_optimizer_state *state, gw_update *update)
            (float)update->rate >= 1e-30F; /* it divides by the rate */
 }
 
+/* A save may still be reading it. */
+static bool unshare_state(gw_scope *scope, gw_optimizer_state *state)
+{
+    for (gw_buffer **buffer = state->buffers; buffer < state->buffers + GW_STATE_KINDS; buffer++) {
+        if (!*buffer || gw_buffer_is_private(*buffer))
+            continue;
+        gw_buffer *copy = gw_buffer_copy(*buffer);
+        if (!copy)
+            return gw_scope_no_memory(scope);
+        gw_object_release(*buffer);
+        *buffer = copy;
+    }
+    return true;
+}
+
 bool gw_optimizer_apply(gw_scope *scope, gw_optimizer_state *state, gw_buffer **weights,
                         gw_value *gradient)
 {
@@ -169,7 +190,7 @@ bool gw_optimizer_apply(gw_scope *scope, gw_optimizer_state *state, gw_buffer **
     const gw_tensor *values = values_of(scope, gradient);
     const gw_tensor *indices =
         gw_kind_of(gradient) == GW_SPARSE ? (gw_tensor *)gw_sparse_indices(scope, gradient) : NULL;
-    if (!gw_ok(scope))
+    if (!gw_ok(scope) || !unshare_state(scope, state))
         return false;
     gw_buffer *before = *weights;
     gw_buffer *after = gw_buffer_is_private(before) ? before : gw_buffer_create(before->size);

@@ -19,6 +19,9 @@ typedef struct gw_optimizer_state {
 size_t gw_state_width(const gw_optimizer_options *settings, gw_state_kind kind, size_t width);
 double gw_first_state(const gw_optimizer_options *settings, gw_state_kind kind);
 
+/* Of each kind of their state. */
+gw_layout gw_state_layout(const gw_optimizer_options *settings, const gw_layout *weights);
+
 /* Whether a row that a sparse gradient lacks stays as it is. */
 bool gw_optimizer_skips_rows(const gw_optimizer_options *settings);
 

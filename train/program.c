@@ -3,6 +3,7 @@
 #include "autograd/apply.h"
 #include "base/dict.h"
 #include "base/text.h"
+#include "kernels/factories.h"
 #include "rref/reference.h"
 
 #include <gradwire/nn.h>
@@ -27,6 +28,7 @@ struct gw_program {
     gw_object object;
     gw_scope memory; /* owns all the rest */
     gw_value *description;
+    uint64_t seed;
     gw_generator *random;
     size_t weight_count, input_count, step_count;
     step *steps;
@@ -46,6 +48,13 @@ gw_value *gw_description(gw_scope *scope, gw_value *inputs, gw_value *weights, g
     for (size_t i = 0; i < FIELD_COUNT; i++)
         gw_row_extend(&items, GW_ARGS(gw_string(scope, fields[i]), values[i]));
     return gw_map(scope, gw_row_args(&items));
+}
+
+gw_value *gw_with_weights(gw_scope *scope, gw_value *description, gw_args weights)
+{
+    return gw_description(scope, gw_get(scope, description, fields[INPUTS]), gw_map(scope, weights),
+                          gw_get(scope, description, fields[STEPS]),
+                          gw_get(scope, description, fields[OUTPUT]));
 }
 
 /* Gives it the next number. The dict has each number plus 1. */
@@ -169,6 +178,7 @@ gw_program *gw_program_read(gw_scope *scope, gw_value *description, uint64_t see
         return NULL;
     gw_scope_init(&program->memory, NULL, NULL);
     program->description = gw_keep_in(&program->memory, description);
+    program->seed = seed;
     program->random = gw_generator_create(&program->memory, seed);
     gw_dict numbers = {0};
     read_all(program, &numbers);
@@ -176,6 +186,18 @@ gw_program *gw_program_read(gw_scope *scope, gw_value *description, uint64_t see
     gw_error_locate(&program->memory.error, "its description");
     gw_scope_fail_with(scope, &program->memory.error);
     return gw_ok(scope) ? program : NULL;
+}
+
+void gw_program_tell(const gw_program *program, gw_row *state)
+{
+    gw_row_extend(state,
+                  GW_ARGS(program->description, gw_int(state->scope, (int64_t)program->seed),
+                          gw_int(state->scope, (int64_t)gw_generator_skip(program->random, 0))));
+}
+
+void gw_program_skip_draws(gw_program *program, uint64_t count)
+{
+    gw_generator_skip(program->random, count);
 }
 
 static gw_args look_up(gw_scope *scope, const operands *wanted, gw_value *const *values)

@@ -20,5 +20,12 @@ bool gw_program_matches(gw_scope *scope, const gw_program *program, gw_value *de
 gw_value *gw_description(gw_scope *scope, gw_value *inputs, gw_value *weights, gw_value *steps,
                          gw_value *output);
 
+/* The same description with these names and weights in turn. */
+gw_value *gw_with_weights(gw_scope *scope, gw_value *description, gw_args weights);
+
+/* Its description, its seed, and how many random draws it has made. */
+void gw_program_tell(const gw_program *program, gw_row *state);
+void gw_program_skip_draws(gw_program *program, uint64_t count);
+
 /* The names and values in turn, of a map from distinct names to tensors or references. */
 gw_args gw_weights_in(gw_scope *scope, gw_value *map);

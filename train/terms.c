@@ -22,7 +22,7 @@ enum {
 typedef struct term {
     const char *name;
     size_t offset;
-    enum { WHOLE, REAL, OF_PLACE } type;
+    enum { WHOLE, REAL, OF_PLACE, OF_JOB } type;
     double low, high;
 } term;
 
@@ -38,7 +38,9 @@ static const term table[] = {
     {FIELD("max_age", max_age), WHOLE, 0, 5e8},
     {FIELD("max_bytes", max_bytes), WHOLE, 0, 0x1p63},
     {FIELD("wire", wire), WHOLE, 0, GW_DTYPE_COUNT - 1},
-    {FIELD("id", id), OF_PLACE, 0, 0x1p63},
+    {FIELD("id", id), OF_JOB, 0, 0x1p63},
+    {FIELD("restored", is_restored), OF_JOB, 0, 1},
+    {FIELD("pinned", is_pinned), OF_PLACE, 0, 1},
     {FIELD("block", block), OF_PLACE, 0, 0x1p40},
     {FIELD("shards", shards), OF_PLACE, 0, MOST_SERVERS *SHARDS_A_SERVER},
 };
@@ -135,7 +137,7 @@ bool gw_terms_match(gw_scope *scope, const gw_terms *existing, const gw_terms *g
     EACH_TERM (each) {
         const int64_t *has = field_of(existing, each);
         const int64_t *wanted = field_of(given, each);
-        if (each->type == OF_PLACE || (!is_whole && number_of(given, each) == 0))
+        if (each->type >= OF_PLACE || (!is_whole && number_of(given, each) == 0))
             continue;
         if (each->type == WHOLE && *has != *wanted)
             gw_fail(scope, GW_ERR_INVALID, "it exists with %s %" PRId64 ", not %" PRId64,
@@ -158,7 +160,7 @@ static size_t choose_block(const gw_layout *layout)
     return row < usual ? usual - usual % row : row;
 }
 
-void gw_terms_place(gw_terms *terms, int64_t id, bool stays_whole)
+void gw_terms_place(gw_terms *terms, int64_t id)
 {
     size_t servers = terms->servers.count = gw_smaller(terms->servers.count, MOST_SERVERS);
     terms->id = id;
@@ -166,40 +168,41 @@ void gw_terms_place(gw_terms *terms, int64_t id, bool stays_whole)
         terms->shards =
             (int64_t)(servers * SHARDS_A_SERVER > FEWEST_SHARDS ? servers * SHARDS_A_SERVER
                                                                 : FEWEST_SHARDS);
-    else
-        terms->block = stays_whole ? GW_MAX_TENSOR_BYTES : (int64_t)choose_block(&terms->layout);
+    else if (!terms->block)
+        terms->block =
+            terms->is_pinned ? GW_MAX_TENSOR_BYTES : (int64_t)choose_block(&terms->layout);
     terms->servers.count = gw_smaller(servers, gw_part_count(terms));
 }
 
 /* Zeros are left out, as an optimizer's are. */
-gw_value *gw_terms_to_map(gw_scope *scope, const gw_terms *terms)
+static gw_value *to_map(gw_scope *scope, const gw_terms *terms, bool is_for_this_job)
 {
+    gw_row items = {.scope = scope};
     gw_row servers = {.scope = scope};
+    gw_row_put(&items, "name", gw_string(scope, terms->name));
+    gw_row_put(&items, "dtype", gw_int(scope, terms->layout.dtype));
+    gw_row_put(&items, "shape", gw_shape_to_list(scope, gw_layout_shape(&terms->layout)));
     for (size_t i = 0; i < terms->servers.count; i++)
         gw_row_add(&servers, gw_int(scope, terms->servers.items[i]));
-    gw_row items = {.scope = scope};
-    gw_row_extend(&items,
-                  GW_ARGS(gw_string(scope, "name"), gw_string(scope, terms->name),
-                          gw_string(scope, "dtype"), gw_int(scope, terms->layout.dtype),
-                          gw_string(scope, "shape"),
-                          gw_shape_to_list(scope, gw_layout_shape(&terms->layout)),
-                          gw_string(scope, "servers"), gw_list(scope, gw_row_args(&servers))));
+    if (is_for_this_job)
+        gw_row_put(&items, "servers", gw_list(scope, gw_row_args(&servers)));
     EACH_TERM (each) {
-        if (number_of(terms, each) != 0)
-            gw_row_extend(&items, GW_ARGS(gw_string(scope, each->name),
-                                          each->type == REAL
-                                              ? gw_float(scope, number_of(terms, each))
-                                              : gw_int(scope, *(int64_t *)field_of(terms, each))));
+        if (number_of(terms, each) != 0 && (is_for_this_job || each->type != OF_JOB))
+            gw_row_put(&items, each->name,
+                       each->type == REAL ? gw_float(scope, number_of(terms, each))
+                                          : gw_int(scope, *(int64_t *)field_of(terms, each)));
     }
     return gw_map(scope, gw_row_args(&items));
 }
 
-static void read_shape(gw_scope *scope, gw_layout *layout, gw_args sizes)
+gw_value *gw_terms_to_map(gw_scope *scope, const gw_terms *terms)
 {
-    if (sizes.count > GW_MAX_RANK)
-        gw_fail(scope, GW_ERR_LIMIT, "a tensor has at most %d dimensions", GW_MAX_RANK);
-    for (layout->rank = 0; layout->rank < sizes.count && gw_ok(scope); layout->rank++)
-        layout->dims[layout->rank] = gw_as_int(scope, sizes.items[layout->rank]);
+    return to_map(scope, terms, true);
+}
+
+gw_value *gw_terms_to_stored(gw_scope *scope, const gw_terms *terms)
+{
+    return to_map(scope, terms, false);
 }
 
 static void read_servers(gw_scope *scope, gw_terms *terms, gw_args ids)
@@ -222,7 +225,7 @@ static void read_term(gw_scope *scope, gw_terms *terms, const char *name, gw_val
     else if (strcmp(name, "dtype") == 0)
         terms->layout.dtype = (gw_dtype)gw_int_arg(scope, GW_ARGS(value), 0, 0, GW_DTYPE_COUNT - 1);
     else if (strcmp(name, "shape") == 0)
-        read_shape(scope, &terms->layout, gw_items(scope, value));
+        gw_layout_read_shape(scope, &terms->layout, gw_items(scope, value));
     else if (strcmp(name, "servers") == 0)
         read_servers(scope, terms, gw_items(scope, value));
     else if (strcmp(name, "name") != 0)
@@ -230,13 +233,27 @@ static void read_term(gw_scope *scope, gw_terms *terms, const char *name, gw_val
     gw_error_locate(&scope->error, "%s", name);
 }
 
-gw_terms *gw_terms_from_map(gw_scope *scope, const gw_value *map)
+static gw_terms *from_map(gw_scope *scope, const gw_value *map)
 {
     gw_terms *terms = gw_terms_create(scope, gw_as_string(scope, gw_get(scope, map, "name")));
     gw_args items = gw_items(scope, map);
     for (size_t i = 0; terms && i < items.count && gw_ok(scope); i += 2)
         read_term(scope, terms, gw_string_arg(scope, items, i), items.items[i + 1]);
-    if (!terms || !gw_ok(scope) || !gw_terms_check(scope, terms))
+    return terms && gw_ok(scope) && gw_terms_check(scope, terms) ? terms : NULL;
+}
+
+gw_terms *gw_terms_from_stored(gw_scope *scope, const gw_value *map)
+{
+    gw_terms *terms = from_map(scope, map);
+    if (terms && (terms->id || !(gw_is_table(terms) ? terms->shards : terms->block)))
+        gw_fail(scope, GW_ERR_INVALID, "stored terms have a block or shards, and no id");
+    return gw_ok(scope) ? terms : NULL;
+}
+
+gw_terms *gw_terms_from_map(gw_scope *scope, const gw_value *map)
+{
+    gw_terms *terms = from_map(scope, map);
+    if (!terms)
         return NULL;
     size_t servers = terms->servers.count;
     if (terms->id <= UINT32_MAX || !servers ||

@@ -25,6 +25,8 @@ typedef struct gw_terms {
     int64_t block;  /* a dense one's elements in each part but the last */
     int64_t shards; /* a table's */
     GW_ARRAY(uint32_t) servers;
+    int64_t is_pinned;   /* to the one node that its creator named */
+    int64_t is_restored; /* so it need not be where its program would have put it */
 } gw_terms;
 
 /* Zeros but for the name. The scope owns it. */
@@ -38,12 +40,15 @@ bool gw_terms_allow(gw_scope *scope, const gw_terms *terms, const gw_optimizer_o
 bool gw_terms_match(gw_scope *scope, const gw_terms *existing, const gw_terms *given,
                     bool is_whole);
 
-/* Cuts it up for its servers, and drops those that get nothing. */
-void gw_terms_place(gw_terms *terms, int64_t id, bool stays_whole);
+/* Cuts it up for its servers, and drops those that get nothing. It keeps any block that it has. */
+void gw_terms_place(gw_terms *terms, int64_t id);
 
 /* Reading also checks them. */
 gw_value *gw_terms_to_map(gw_scope *scope, const gw_terms *terms);
 gw_terms *gw_terms_from_map(gw_scope *scope, const gw_value *map);
+/* The same without what holds for one job only. */
+gw_value *gw_terms_to_stored(gw_scope *scope, const gw_terms *terms);
+gw_terms *gw_terms_from_stored(gw_scope *scope, const gw_value *map);
 
 static inline bool gw_is_table(const gw_terms *terms)
 {

@@ -47,15 +47,15 @@ static gw_value *forward(gw_scope *scope, const network *net, gw_value *x)
     return x;
 }
 
-/* Trains on this worker's share of the batches, and returns their mean loss. */
+/* Trains on this worker's share of the batches from `first` on, and returns their mean loss. */
 static double train_epoch(gw_scope *epoch, gw_node *node, const network *net, images data,
-                          gw_value *order)
+                          gw_value *order, int64_t first)
 {
     const int64_t size = net->batch_size;
     const int64_t stride = size * gw_node_count(node, GW_ROLE_WORKER);
     double total_loss = 0;
     int steps = 0;
-    for (int64_t at = size * gw_node_rank(node); at < data.count; at += stride, steps++) {
+    for (int64_t at = size * (first + gw_node_rank(node)); at < data.count; at += stride, steps++) {
         gw_scope *step = gw_scope_nest(epoch, &GW_SCOPE_OPTIONS(.record_gradients = true));
         images batch = select_images(step, data, gw_slice(step, order, 0, at, at + size));
         gw_value *loss = gw_cross_entropy(step, forward(step, net, batch.pixels), batch.labels);
@@ -135,14 +135,25 @@ static gw_status work(gw_node *node, uint64_t seed, int64_t epochs, const char *
         printf("training on %" PRId64 " images; servers: %d, workers: %d\n", training.count,
                gw_node_count(node, GW_ROLE_SERVER), gw_node_count(node, GW_ROLE_WORKER));
 
+    /* After a restore, the count of steps says where to go on. All read it before any adds to it.
+     */
+    int64_t done = (int64_t)gw_optimizer_get(scope, net.adam, "steps");
+    int64_t batches = (training.count + net.batch_size - 1) / net.batch_size;
+    gw_barrier(scope, gw_nil(scope));
+    if (reports && done)
+        printf("resuming after %" PRId64 " steps\n", done);
+
     for (int64_t epoch = 1; epoch <= epochs && gw_scope_status(scope) == GW_OK; epoch++) {
         double start = seconds();
         gw_value *order = gw_randperm(scope, random, training.count);
-        double loss = train_epoch(scope, node, &net, training, order);
+        int64_t first = done > (epoch - 1) * batches ? done - (epoch - 1) * batches : 0;
+        if (first >= batches)
+            continue;
+        double loss = train_epoch(scope, node, &net, training, order, first);
         gw_barrier(scope, gw_nil(scope));
         if (reports && gw_scope_status(scope) == GW_OK)
             printf("epoch %" PRId64 "/%" PRId64 "  loss %.4f  %.0f samples/s\n", epoch, epochs,
-                   loss, (double)training.count / (seconds() - start));
+                   loss, (double)(training.count - first * net.batch_size) / (seconds() - start));
     }
     double score = reports ? accuracy(scope, random, &net, test) : 0;
     if (reports && gw_scope_status(scope) == GW_OK)

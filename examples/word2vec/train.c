@@ -17,6 +17,8 @@ typedef struct model {
     gw_optimizer *adagrad;
     gw_args spellings; /* the key of each word */
     gw_value *noise;
+    uint64_t seed;          /* this worker's own */
+    int64_t steps, resumed; /* this worker's so far, and those of them that a checkpoint has */
 } model;
 
 static gw_value *spell(gw_scope *scope, const model *net, const int32_t *numbers, int64_t count)
@@ -28,13 +30,14 @@ static gw_value *spell(gw_scope *scope, const model *net, const int32_t *numbers
 }
 
 /* Tells each word's true neighbour from words drawn at random. Returns the summed loss. */
-static double train_step(gw_scope *scope, const model *net, gw_generator *random, gw_value *pairs)
+static double train_step(gw_scope *scope, const model *net, gw_value *pairs)
 {
     gw_scope *step = gw_scope_nest(scope, &GW_SCOPE_OPTIONS(.record_gradients = true));
     int64_t count = gw_size(step, pairs, 0);
     const int32_t *centres = gw_tensor_data(step, gw_select(step, pairs, 1, 0), GW_I32);
     gw_future *words = gw_lookup_async(step, net->words, spell(step, net, centres, count), NULL);
 
+    gw_generator *random = gw_generator_create(step, net->seed + (uint64_t)net->steps);
     gw_value *draws =
         gw_randint(step, random, GW_SHAPE(count * NEGATIVES), 0, gw_size(step, net->noise, 0));
     gw_value *strangers =
@@ -61,8 +64,7 @@ static double seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static void train_epoch(gw_scope *scope, gw_node *node, const model *net, gw_generator *random,
-                        gw_value *pairs, int64_t epoch)
+static void train_epoch(gw_scope *scope, gw_node *node, model *net, gw_value *pairs, int64_t epoch)
 {
     int64_t count = gw_size(scope, pairs, 0);
     for (int64_t part = 1, at = 0; part <= REPORTS; part++) {
@@ -70,9 +72,11 @@ static void train_epoch(gw_scope *scope, gw_node *node, const model *net, gw_gen
         double loss = 0;
         int64_t done = 0;
         for (; at < count * part / REPORTS && gw_scope_status(scope) == GW_OK; at += BATCH) {
+            if (++net->steps <= net->resumed)
+                continue;
             gw_scope *batch = gw_scope_nest(scope, NULL);
             gw_value *some = gw_slice(batch, pairs, 0, at, at + BATCH);
-            loss += train_step(batch, net, random, some);
+            loss += train_step(batch, net, some);
             done += gw_size(batch, some, 0);
             gw_scope_return(batch, scope, NULL);
         }
@@ -107,6 +111,14 @@ static void report(gw_scope *scope, const text *corpus, const model *net, gw_val
         puts("no score: the text has too few of WordNet's synonyms");
 }
 
+/* With no deadline, since the slowest may be far behind. */
+static void wait_for_all(gw_scope *scope)
+{
+    gw_scope *waiting = gw_scope_nest(scope, &GW_SCOPE_OPTIONS(.timeout_ms = GW_TIMEOUT_NONE));
+    gw_barrier(waiting, gw_nil(waiting));
+    gw_scope_return(waiting, scope, NULL);
+}
+
 static gw_status work(gw_node *node, uint64_t seed, int64_t epochs, const char *place,
                       const char *wordnet)
 {
@@ -129,16 +141,22 @@ static gw_status work(gw_node *node, uint64_t seed, int64_t epochs, const char *
         printf("training on %" PRId64 " tokens of %" PRId32 " words; servers: %d, workers: %d\n",
                corpus.token_count, corpus.word_count, gw_node_count(node, GW_ROLE_SERVER), workers);
 
+    /* After a restore, the count of steps says where to go on. All read it before any adds to it.
+     */
+    int64_t done = (int64_t)gw_optimizer_get(scope, net.adagrad, "steps");
+    net.resumed = (done + workers - 1) / workers;
+    net.seed = (seed * (uint64_t)workers + (uint64_t)rank) << 32;
+    wait_for_all(scope);
+    if (rank == 0 && done)
+        printf("resuming after %" PRId64 " steps\n", done);
+
     gw_generator *shared = gw_generator_create(scope, seed); /* the same draws on every worker */
-    gw_generator *own = gw_generator_create(scope, seed + 1 + (uint64_t)rank);
     for (int64_t epoch = 1; epoch <= epochs && gw_scope_status(scope) == GW_OK; epoch++) {
         gw_scope *pass = gw_scope_nest(scope, NULL);
-        train_epoch(pass, node, &net, own, draw_pairs(pass, &corpus, shared, rank, workers), epoch);
+        train_epoch(pass, node, &net, draw_pairs(pass, &corpus, shared, rank, workers), epoch);
         gw_scope_return(pass, scope, NULL);
     }
-    gw_scope *waiting = gw_scope_nest(scope, &GW_SCOPE_OPTIONS(.timeout_ms = GW_TIMEOUT_NONE));
-    gw_barrier(waiting, gw_nil(waiting)); /* the slowest may be far behind */
-    gw_scope_return(waiting, scope, NULL);
+    wait_for_all(scope);
     if (rank == 0 && gw_scope_status(scope) == GW_OK)
         report(scope, &corpus, &net, synonyms, shared);
     free_text(&corpus);

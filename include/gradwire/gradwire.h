@@ -4,6 +4,7 @@
 
 #include <gradwire/autograd.h>
 #include <gradwire/call.h>
+#include <gradwire/checkpoint.h>
 #include <gradwire/common.h>
 #include <gradwire/error.h>
 #include <gradwire/factories.h>

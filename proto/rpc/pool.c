@@ -269,3 +269,15 @@ void gw_pool_await(gw_node *node, gw_latch *latch, gw_time deadline, const gw_sc
     if (interruptible && !latch->is_open)
         gw_task_explain(interruptible, error);
 }
+
+bool gw_pool_pause(gw_scope *scope, int64_t milliseconds)
+{
+    gw_node *node = scope->node;
+    if (!gw_ok(scope))
+        return false;
+    pthread_mutex_lock(&node->lock);
+    if (gw_node_can_reach_locked(node, node->id, &scope->error))
+        gw_pool_await(node, &(gw_latch){0}, gw_deadline_after(milliseconds), scope, &scope->error);
+    pthread_mutex_unlock(&node->lock);
+    return gw_ok(scope);
+}

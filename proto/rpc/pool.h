@@ -48,3 +48,7 @@ gw_task *gw_pool_current_task(const gw_node *node);
  * interruption ends the wait too, with the reason in `error`. */
 void gw_pool_await(gw_node *node, gw_latch *latch, gw_time deadline, const gw_scope *waiter,
                    gw_error *error);
+
+/* Without the lock: waits so long in the same way, for what has no latch. Returns whether the scope
+ * is still sound, which it is not once the node is over. */
+bool gw_pool_pause(gw_scope *scope, int64_t milliseconds);

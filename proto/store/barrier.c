@@ -23,7 +23,7 @@ typedef struct barrier {
 
 typedef struct barriers {
     pthread_mutex_t lock;
-    gw_dict open; /* by the members' ids, in ascending order */
+    gw_dict open; /* by the members' ids, in ascending order, and then the tag */
 } barriers;
 
 /* For an exchange: the members' names and what they brought. */
@@ -65,7 +65,7 @@ static int ascending(const void *a, const void *b)
 
 static barrier *find_or_open(barriers *state, const uint32_t *members, size_t count)
 {
-    gw_key key = {members, count * sizeof *members};
+    gw_key key = {members, (count + 1) * sizeof *members};
     barrier *found = gw_dict_get(&state->open, key);
     if (found)
         return found;
@@ -119,13 +119,15 @@ static void on_tick(gw_node *node, void *state)
     fail_the_doomed(node, state, HEAD_START);
 }
 
-/* (members, and for an exchange a contribution) */
+/* (members, and for an exchange a contribution, and perhaps a tag) */
 static gw_value *serve_barrier(gw_scope *scope, gw_args given, void *data)
 {
     gw_args args = gw_list_arg(scope, given, 0);
     barriers *state = data;
     uint32_t caller = gw_request_of(scope)->from;
-    uint32_t *members = gw_scope_allocate(scope, args.count, sizeof *members);
+    uint32_t *members = gw_scope_allocate(scope, args.count + 1, sizeof *members);
+    if (members && given.count > 2)
+        members[args.count] = (uint32_t)gw_int_arg(scope, given, 2, 0, UINT32_MAX);
     for (size_t i = 0; members && i < args.count; i++)
         members[i] = (uint32_t)gw_int_arg(scope, args, i, 1, UINT32_MAX);
     if (!gw_ok(scope) || !members)
@@ -154,7 +156,7 @@ static gw_value *serve_barrier(gw_scope *scope, gw_args given, void *data)
         if (++open->arrived == open->count)
             release_all(
                 scope->node,
-                gw_dict_remove(&state->open, (gw_key){members, args.count * sizeof *members}),
+                gw_dict_remove(&state->open, (gw_key){members, (args.count + 1) * sizeof *members}),
                 NULL);
     }
     pthread_mutex_unlock(&state->lock);
@@ -182,6 +184,12 @@ static gw_value *meet(gw_scope *scope, gw_value *members, gw_value *contribution
     gw_value *result = gw_call_and_wait(&call, GW_FOUNDER, "gw.barrier",
                                         (gw_args){contribution ? 2 : 1, args}, GW_AS_CONTROL);
     return gw_scope_leave_child(&call, scope, result);
+}
+
+gw_value *gw_exchange_among(gw_scope *scope, gw_value *ids, uint32_t tag, gw_value *contribution)
+{
+    return gw_call_and_wait(scope, GW_FOUNDER, "gw.barrier",
+                            GW_ARGS(ids, contribution, gw_int(scope, tag)), GW_AS_CONTROL);
 }
 
 void gw_barrier(gw_scope *scope, gw_value *members)

@@ -4,3 +4,8 @@
 #include "proto/rpc/node.h"
 
 bool gw_barriers_attach(gw_node *founder, gw_error *error);
+
+/* As gw_exchange, with a list of ids. It meets only those with the same tag, and the public one's
+ * is 0.
+ */
+gw_value *gw_exchange_among(gw_scope *scope, gw_value *ids, uint32_t tag, gw_value *contribution);

@@ -102,6 +102,12 @@ int64_t gw_store_swap(gw_scope *scope, const char *key, int64_t revision, gw_val
         scope, ask(scope, SWAP, GW_ARGS(gw_string(scope, key), gw_int(scope, revision), value)));
 }
 
+void gw_store_set(gw_scope *scope, const char *key, gw_value *value)
+{
+    while (gw_ok(scope) && !gw_store_swap(scope, key, gw_store_get(scope, key).revision, value))
+        continue;
+}
+
 gw_args gw_store_list(gw_scope *scope, const char *prefix)
 {
     return gw_items(scope, ask(scope, LIST, GW_ARGS(gw_string(scope, prefix))));
@@ -113,9 +119,16 @@ static void on_close(gw_node *node, void *state, gw_error *error)
     gw_dict_clear(&((records *)state)->by_key, gw_object_release);
 }
 
+static const gw_service service = {.size = sizeof(records), .on_close = on_close};
+
+void gw_records_preset(gw_scope *scope, const char *key, gw_value *value)
+{
+    serve_swap(scope, GW_ARGS(gw_string(scope, key), gw_int(scope, 0), value),
+               gw_node_service(scope->node, &service));
+}
+
 bool gw_records_attach(gw_node *founder, gw_error *error)
 {
-    static const gw_service service = {.size = sizeof(records), .on_close = on_close};
     records *state = gw_node_attach(founder, &service, error);
     return state && gw_offer(founder, GET, serve_get, state, GW_RUN_IN_ORDER, error) &&
            gw_offer(founder, SWAP, serve_swap, state, GW_RUN_IN_ORDER, error) &&

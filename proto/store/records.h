@@ -17,5 +17,10 @@ gw_stored gw_store_get(gw_scope *scope, const char *key);
  * nothing was changed. */
 int64_t gw_store_swap(gw_scope *scope, const char *key, int64_t revision, gw_value *value);
 
+/* The same, whatever its revision. */
+void gw_store_set(gw_scope *scope, const char *key, gw_value *value);
+/* On the founder, before it joins: makes a record. */
+void gw_records_preset(gw_scope *scope, const char *key, gw_value *value);
+
 /* For the keys that start so, in their order: the rest of each and its value, in turn. */
 gw_args gw_store_list(gw_scope *scope, const char *prefix);

@@ -77,6 +77,12 @@ static uint32_t find(gw_rows *rows, const gw_visitor *visitor, gw_row_key key)
     return is_gone ? GW_NO_ROW : row;
 }
 
+uint32_t gw_tenants_house(gw_tenants *tenants, gw_visitor *visitor, gw_row_key key)
+{
+    uint32_t row = find(&tenants->rows, visitor, key);
+    return row == GW_NO_ROW ? take_in(tenants, visitor, key) : row;
+}
+
 static uint32_t admit(gw_shard *shard, gw_visitor *visitor, gw_row_key key)
 {
     const gw_rows *rows = &shard->admitted.rows;
@@ -127,7 +133,8 @@ static void sweep(gw_tenants *tenants, const gw_visitor *visitor, size_t most)
 
 void gw_shard_sweep(gw_shard *shard, const gw_visitor *visitor, size_t keys)
 {
-    if (!visitor->terms->max_age || visitor->access == GW_READING)
+    if (!visitor->terms->max_age || visitor->access == GW_READING ||
+        visitor->access == GW_ASSIGNING)
         return;
     sweep(&shard->admitted, visitor, LEAST_SWEPT + SWEPT_FOR_A_KEY * keys);
     sweep(&shard->candidates, visitor, LEAST_SWEPT + SWEPT_FOR_A_KEY * keys);

@@ -25,7 +25,8 @@ typedef enum gw_access {
     GW_READING,   /* changes nothing */
     GW_SIGHTING,  /* a lookup */
     GW_PREPARING, /* for an update that is yet to be accepted */
-    GW_UPDATING
+    GW_UPDATING,
+    GW_ASSIGNING
 } gw_access;
 
 /* What a request brings to a shard. */
@@ -39,6 +40,10 @@ typedef struct gw_visitor {
 /* The key's row, which it may first have to admit, or GW_NO_ROW. That may be for the supply's
  * trouble. The numbers of all other rows may change. */
 uint32_t gw_shard_reach(gw_shard *shard, gw_visitor *visitor, gw_row_key key);
+
+/* The key's row among those, made if need be with no values, or GW_NO_ROW for the supply's trouble.
+ */
+uint32_t gw_tenants_house(gw_tenants *tenants, gw_visitor *visitor, gw_row_key key);
 
 /* Frees some of the rows that are too old: more than a request with so many keys can add. */
 void gw_shard_sweep(gw_shard *shard, const gw_visitor *visitor, size_t keys);

@@ -2,8 +2,10 @@
 
 #include "kernels/ops.h"
 #include "kernels/sparse.h"
+#include "server/save/portrait.h"
 #include "server/table/visit.h"
 #include "train/parts.h"
+#include "train/pieces.h"
 
 typedef struct table {
     gw_part part;
@@ -66,6 +68,18 @@ static void fit_state(gw_scope *scope, gw_part *part)
     report(scope, self, supply.trouble, "the optimizer's state");
 }
 
+/* A step ages the rows of every shard. */
+static bool preserve_for(gw_scope *scope, table *self, const gw_visit *visit)
+{
+    gw_access access = visit->visitor.access;
+    bool reaches_all = access == GW_UPDATING && self->part.terms->max_age;
+    size_t count = reaches_all ? self->shard_count : visit->run_count;
+    for (size_t i = 0; access != GW_READING && self->part.portrait && i < count; i++)
+        gw_preserve(scope, &self->part,
+                    reaches_all ? i : (size_t)(visit->stops[visit->runs[i]].shard - self->shards));
+    return gw_ok(scope);
+}
+
 static bool plan(gw_scope *scope, table *self, gw_access access, gw_value *packed, gw_visit *visit)
 {
     *visit = (gw_visit){
@@ -75,11 +89,12 @@ static bool plan(gw_scope *scope, table *self, gw_access access, gw_value *packe
            gw_visit_plan(scope, visit, self->part.number);
 }
 
-static gw_value *look_up(gw_scope *scope, gw_part *part, gw_value *keys, bool is_use)
+static gw_value *look_up(gw_scope *scope, gw_part *part, gw_value *keys, gw_reading reading)
 {
     table *self = (table *)part;
     gw_visit visit;
-    if (!plan(scope, self, is_use ? GW_SIGHTING : GW_READING, keys, &visit))
+    if (!plan(scope, self, reading == GW_USING ? GW_SIGHTING : GW_READING, keys, &visit) ||
+        !preserve_for(scope, self, &visit))
         return NULL;
     gw_layout layout = part->terms->layout;
     layout.dims[0] = (int64_t)visit.keys.count;
@@ -88,7 +103,8 @@ static gw_value *look_up(gw_scope *scope, gw_part *part, gw_value *keys, bool is
         return NULL;
     visit.out = gw_elements(rows);
     report(scope, self, gw_visit_run(&visit), "a new row");
-    return (gw_value *)gw_converted(scope, rows, (gw_dtype)part->terms->wire);
+    return (gw_value *)gw_converted(scope, rows,
+                                    reading == GW_EXACTLY ? GW_F32 : (gw_dtype)part->terms->wire);
 }
 
 /* Whether the quota would hold even if every key were new, and split a segment of the index. */
@@ -120,7 +136,7 @@ static gw_value *check(gw_scope *scope, gw_part *part, gw_value *gradient)
     if (!gradient || !gw_sparse_keys(scope, gradient, &visit.keys) ||
         !plan(scope, self, GW_PREPARING, gw_sparse_raw_indices(scope, gradient), &visit))
         return NULL;
-    if (!has_ample_room(self, visit.keys.count))
+    if (!has_ample_room(self, visit.keys.count) && preserve_for(scope, self, &visit))
         report(scope, self, gw_visit_run(&visit), "a new row");
     return gw_ok(scope) ? gradient : NULL;
 }
@@ -160,7 +176,8 @@ static bool apply(gw_scope *scope, gw_part *part, gw_value *gradient)
 {
     table *self = (table *)part;
     gw_visit visit;
-    if (!plan(scope, self, GW_UPDATING, gw_sparse_raw_indices(scope, gradient), &visit))
+    if (!plan(scope, self, GW_UPDATING, gw_sparse_raw_indices(scope, gradient), &visit) ||
+        !preserve_for(scope, self, &visit))
         return false;
     gw_update update;
     pthread_mutex_lock(&part->lock);
@@ -178,6 +195,84 @@ static bool apply(gw_scope *scope, gw_part *part, gw_value *gradient)
     return true;
 }
 
+/* NULL for nil. With `width`, it may have any. */
+static const void *column_in(gw_scope *scope, gw_args columns, gw_column which, gw_layout layout,
+                             size_t *width)
+{
+    gw_value *given = gw_arg(scope, columns, which);
+    const gw_tensor *tensor = gw_kind_of(given) == GW_NIL && which != GW_COLUMN_VALUES
+                                  ? NULL
+                                  : gw_as_readable(scope, given);
+    if (tensor && width)
+        *width = (size_t)(layout.dims[1] = gw_last_size(&tensor->layout));
+    if (tensor && !gw_layout_equal(&tensor->layout, &layout))
+        gw_fail(scope, GW_ERR_INVALID, "its %s should be %s, not %s", gw_column_names[0][which],
+                GW_SHOW(&layout), GW_SHOW(&tensor->layout));
+    return tensor && gw_ok(scope) ? gw_elements(tensor) : NULL;
+}
+
+static void assign(gw_scope *scope, gw_part *part, gw_args args)
+{
+    table *self = (table *)part;
+    gw_given_rows given = {.are_candidates = gw_as_bool(scope, gw_arg(scope, args, 0))};
+    gw_args columns = args.count ? (gw_args){args.count - 1, args.items + 1} : args;
+    gw_visit visit;
+    if (!plan(scope, self, GW_ASSIGNING, gw_arg(scope, columns, GW_COLUMN_KEYS), &visit))
+        return;
+    int64_t count = (int64_t)visit.keys.count;
+    gw_layout rows = {
+        GW_F32, GW_DEVICE_CPU, 2, {count, given.are_candidates ? 1 : (int64_t)width_of(part)}};
+    given.values = column_in(scope, columns, GW_COLUMN_VALUES, rows, NULL);
+    given.state = column_in(scope, columns, GW_COLUMN_STATE, rows, &given.state_width);
+    given.stamps = column_in(scope, columns, GW_COLUMN_STAMPS,
+                             (gw_layout){GW_I32, GW_DEVICE_CPU, 2, {count, 1}}, NULL);
+    const int64_t *cursors = column_in(scope, columns, GW_COLUMN_CURSORS,
+                                       (gw_layout){GW_I64, GW_DEVICE_CPU, 1, {2}}, NULL);
+    visit.given = &given;
+    if (!count || !preserve_for(scope, self, &visit))
+        return;
+    report(scope, self, gw_visit_run(&visit), "a new row");
+    if (cursors) {
+        gw_shard *shard = visit.stops[0].shard;
+        gw_tenants *tenants = given.are_candidates ? &shard->candidates : &shard->admitted;
+        pthread_mutex_lock(&shard->lock);
+        tenants->hand = (uint32_t)cursors[0];
+        tenants->broom = (uint32_t)cursors[1];
+        pthread_mutex_unlock(&shard->lock);
+    }
+}
+
+static gw_value *capture(gw_scope *scope, gw_part *part, size_t index)
+{
+    gw_shard *shard = &((table *)part)->shards[index];
+    pthread_mutex_lock(&shard->lock);
+    gw_value *piece = gw_shard_capture(scope, shard, part->terms);
+    pthread_mutex_unlock(&shard->lock);
+    return piece;
+}
+
+static size_t weigh(gw_part *part, size_t index)
+{
+    gw_shard *shard = &((table *)part)->shards[index];
+    pthread_mutex_lock(&shard->lock);
+    size_t size = gw_shard_weigh(shard);
+    pthread_mutex_unlock(&shard->lock);
+    return size;
+}
+
+gw_value *gw_table_keys(gw_scope *scope, gw_part *part, size_t shard)
+{
+    const gw_terms *terms = part->terms;
+    if (!gw_is_table(terms) || shard >= (size_t)terms->shards ||
+        shard % terms->servers.count != part->number)
+        return gw_fail(scope, GW_ERR_INVALID, "%s has no shard %zu here", part->title, shard);
+    gw_shard *own = &((table *)part)->shards[shard / terms->servers.count];
+    pthread_mutex_lock(&own->lock);
+    gw_value *keys = gw_rows_keys(scope, &own->admitted.rows);
+    pthread_mutex_unlock(&own->lock);
+    return keys;
+}
+
 static void clear(gw_part *part)
 {
     table *self = (table *)part;
@@ -186,15 +281,19 @@ static void clear(gw_part *part)
     gw_arena_clear(&self->arena);
 }
 
-gw_part *gw_table_part_create(gw_scope *scope, gw_terms *terms, size_t number, gw_quota *quota)
+gw_part *gw_table_part_create(gw_scope *scope, gw_terms *terms, size_t number, int64_t steps,
+                              gw_quota *quota)
 {
-    static const gw_part_type type = {fit_state, check, average, apply, look_up, measure, clear};
+    static const gw_part_type type = {fit_state, check,   average, apply,   look_up,
+                                      assign,    capture, weigh,   measure, clear};
     size_t count = ((size_t)terms->shards - number - 1) / terms->servers.count + 1;
     table *self =
         gw_part_create(scope, &type, sizeof *self + count * sizeof(gw_shard), terms, number);
     if (!self)
         return NULL;
     self->arena.quota = quota;
+    self->steps = steps;
+    self->part.pieces = count;
     for (; self->shard_count < count; self->shard_count++)
         gw_shard_init(&self->shards[self->shard_count], terms);
     return &self->part;

@@ -4,4 +4,8 @@
 #include "server/part.h"
 
 /* The scope owns it. */
-gw_part *gw_table_part_create(gw_scope *scope, gw_terms *terms, size_t number, gw_quota *quota);
+gw_part *gw_table_part_create(gw_scope *scope, gw_terms *terms, size_t number, int64_t steps,
+                              gw_quota *quota);
+
+/* Those that have rows in that shard, packed. Fails the scope unless the part has the shard. */
+gw_value *gw_table_keys(gw_scope *scope, gw_part *part, size_t shard);

@@ -100,6 +100,10 @@ static void visit_key(const gw_visit *visit, gw_visitor *visitor, updater *ready
     const gw_rows *rows = &shard->admitted.rows;
     gw_row_key key = {visit->stops[position].hash,
                       visit->keys.texts ? visit->keys.texts[position] : NULL};
+    if (visit->given) {
+        gw_shard_set(shard, visitor, key, visit->given, position);
+        return;
+    }
     uint32_t row = gw_shard_reach(shard, visitor, key);
     size_t at = position * rows->width;
     if (visit->update && row != GW_NO_ROW)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/update.h"
-#include "server/table/shard.h"
+#include "server/table/columns.h"
 
 typedef struct gw_stop {
     uint64_t hash;
@@ -14,8 +14,9 @@ typedef struct gw_visit {
     gw_visitor visitor;
     gw_shard *shards; /* those of one part */
 
-    float *out;              /* if set, it gets each key's row */
-    const gw_update *update; /* if set, its gradient has a row for each key */
+    float *out;                 /* if set, it gets each key's row */
+    const gw_update *update;    /* if set, its gradient has a row for each key */
+    const gw_given_rows *given; /* if set, they become the keys' rows */
 
     /* From gw_visit_plan. */
     gw_keys keys;

@@ -51,7 +51,7 @@ def opening(part=0, **more):
 
 
 def looking_up(keys):
-    return "gw.parameter.pull", FIRST_NODE, W, 0, keys, True
+    return "gw.parameter.pull", FIRST_NODE, W, 0, keys, 1
 
 
 def pushing(keys, rows):

@@ -94,12 +94,12 @@ static void to_host_order(gw_tensor *tensor, size_t width)
     }
 }
 
-gw_value *gw_read_idx(gw_scope *scope, const char *path_or_url)
+gw_value *gw_read_idx(gw_scope *scope, const char *uri)
 {
-    if (!gw_ok(scope) || !path_or_url || !*path_or_url)
+    if (!gw_ok(scope) || !uri || !*uri)
         return gw_fail(scope, GW_ERR_INVALID, "no path was given for the IDX file");
     idx_reader reader = {0};
-    gw_source_read(scope, path_or_url, (gw_sink){take_bytes, &reader});
+    gw_source_read(scope, uri, (gw_sink){take_bytes, .state = &reader});
     if (!reader.tensor)
         gw_fail(scope, GW_ERR_INVALID, "the file is %s",
                 reader.header_length ? "cut short inside its header" : "empty");
@@ -108,6 +108,6 @@ gw_value *gw_read_idx(gw_scope *scope, const char *path_or_url)
                 GW_SHOW(&reader.tensor->layout), reader.expected, reader.filled);
     else if (reader.type->dtype != GW_U8)
         to_host_order(reader.tensor, reader.type->width);
-    gw_error_locate(&scope->error, "%s", path_or_url);
+    gw_error_locate(&scope->error, "%s", uri);
     return gw_ok(scope) ? (gw_value *)reader.tensor : NULL;
 }
