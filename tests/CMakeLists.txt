@@ -44,6 +44,9 @@ foreach(source ${test_sources})
     endforeach()
 endforeach()
 
+target_link_options(test_io_interruptions PRIVATE
+                    LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=remove)
+
 add_executable(floors bench/floors.c)
 target_link_libraries(floors PRIVATE gradwire_static)
 add_executable(transformer_step bench/transformer.c)

@@ -55,6 +55,20 @@ static void one_worker_repeats_whatever_the_servers_the_case_and_the_line_ends(v
     assert_string_equal(last_output(), first);
 }
 
+static void two_epochs_with_a_restart_between_them_equal_two_without(void **state)
+{
+    (void)state;
+    const char *runs[] = {"--epochs 2 --checkpoint whole --servers 1",
+                          "--checkpoint halves --servers 3",
+                          "--epochs 2 --checkpoint halves --restore halves --servers 2"};
+    for (size_t i = 0; i < GW_COUNT_OF(runs); i++)
+        assert_int_equal(run(DEMO "--data text --workers 1 %s", runs[i]), 0);
+    assert_null(strstr(last_output(), "epoch 1"));
+    assert_int_equal(
+        run("gradwire checkpoint export whole a && gradwire checkpoint export halves b && cmp a b"),
+        0);
+}
+
 static void bad_data_is_named(void **state)
 {
     (void)state;
@@ -76,6 +90,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(words_that_keep_company_come_to_be_alike),
         cmocka_unit_test(one_worker_repeats_whatever_the_servers_the_case_and_the_line_ends),
+        cmocka_unit_test(two_epochs_with_a_restart_between_them_equal_two_without),
         cmocka_unit_test(bad_data_is_named),
     };
     enter_sandbox();
