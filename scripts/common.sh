@@ -38,6 +38,21 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# install_services FOLDER: a Python with the packages that read our files, and SeaweedFS as $WEED.
+install_services() {
+    if ! "$1/python/bin/python" -c 'import numpy, safetensors' 2>/dev/null; then
+        /usr/bin/python3 -m venv "$1/python"
+        "$1/python/bin/pip" install --quiet numpy safetensors
+    fi
+    export WEED="${WEED:-$1/seaweedfs/bin/weed}"
+    [ ! -x "$WEED" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "These tests need SeaweedFS. Install micromamba, or set WEED to the program." >&2
+        exit 1
+    fi
+    micromamba create --yes --quiet --prefix "$1/seaweedfs" --channel conda-forge 'seaweedfs>=4.18'
+}
+
 # build FOLDER TARGET [CMAKE OPTION...]
 build() {
     local folder=$1 target=$2
