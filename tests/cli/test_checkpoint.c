@@ -173,6 +173,16 @@ static void the_demo_stops_on_a_signal_and_resumes_on_other_servers(void **state
     assert_int_equal(count_descendants(), 0);
 }
 
+static void a_script_under_the_launcher_waits_for_the_servers(void **state)
+{
+    (void)state;
+    const char script[] = "test $GRADWIRE_ROLE = worker || { sleep 0.5; exec gradwire serve; }\n"
+                          "printf '" VECTORS "' | gradwire import $GRADWIRE_JOIN words -\n";
+    write_file("script", script, strlen(script));
+    assert_int_equal(run("gradwire run --custom-servers -- sh script"), 0);
+    assert_contains(last_output(), "imported 4 rows");
+}
+
 static void a_terminal_gets_a_progress_bar(void **state)
 {
     (void)state;
@@ -196,6 +206,7 @@ int main(void)
         cmocka_unit_test(a_job_does_not_start_from_a_bad_checkpoint),
         cmocka_unit_test(a_real_disk_that_is_full_keeps_the_last_checkpoint_and_the_job),
         cmocka_unit_test(the_demo_stops_on_a_signal_and_resumes_on_other_servers),
+        cmocka_unit_test(a_script_under_the_launcher_waits_for_the_servers),
         cmocka_unit_test(a_terminal_gets_a_progress_bar),
     };
     enter_sandbox();
