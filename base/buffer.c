@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -159,8 +160,14 @@ gw_buffer *gw_buffer_create(size_t size)
 gw_buffer *gw_buffer_copy(const gw_buffer *original)
 {
     gw_buffer *copy = gw_buffer_create(original->size);
-    if (copy)
-        memcpy(copy->bytes, original->bytes, original->size);
+    if (!copy)
+        return NULL;
+#ifdef MADV_POPULATE_WRITE
+    size_t into_page = (uintptr_t)copy->bytes % (size_t)getpagesize();
+    if (copy->size >= SMALLEST_POOLED) /* one call in place of a fault for each fresh page */
+        madvise(copy->bytes - into_page, copy->size + into_page, MADV_POPULATE_WRITE);
+#endif
+    memcpy(copy->bytes, original->bytes, original->size);
     return copy;
 }
 

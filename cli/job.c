@@ -40,6 +40,7 @@ typedef struct launcher {
     size_t started, running[GW_ROLE_COUNT];
     enum { RUNNING, SAVING, FINISHING, STOPPING } stage;
     int signal; /* the one that it is saving for; 0 if the workers are done */
+    gw_time saving_since;
     gw_time deadline;
     int status;
 } launcher;
@@ -149,6 +150,7 @@ static void save_and_then_end(launcher *self, int signal)
 {
     self->stage = SAVING;
     self->signal = signal;
+    self->saving_since = gw_now();
     gw_keeper_ask_to_end(self->keeper, signal ? GW_END_ON_SIGNAL : GW_END_WHEN_DONE);
 }
 
@@ -160,7 +162,11 @@ static void on_exit_of(launcher *self, child *ended, int status)
         gw_relay_pump(&ended->streams[i], &self->console);
     if (self->stage == STOPPING || (self->stage == SAVING && self->signal))
         return;
-    if (WIFSIGNALED(status)) {
+    /* A scheduler signals every process, and the launcher may not be the first. */
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM && self->stage == RUNNING &&
+        self->job->keeping.folder) {
+        save_and_then_end(self, SIGTERM);
+    } else if (WIFSIGNALED(status)) {
         gw_complain("%s was killed by signal %d (%s); stopping the job", ended->name,
                     WTERMSIG(status), strsignal(WTERMSIG(status)));
         stop(self, EXIT_SIGNALLED + WTERMSIG(status), SIGTERM);
@@ -192,9 +198,10 @@ static void act_on_signals(launcher *self)
         if (self->stage == STOPPING) /* asked twice */
             self->deadline = gw_now();
         self->console.is_hurried = true;
-        if (self->stage == RUNNING && self->job->keeping.folder)
+        if (self->stage <= SAVING && self->job->keeping.folder && !self->signal)
             save_and_then_end(self, received);
-        else
+        else if (self->stage != SAVING || !self->signal ||
+                 gw_now() > gw_later_by(self->saving_since, GW_SAME_SIGNAL_MS))
             stop(self, EXIT_SIGNALLED + received, received);
     }
     gw_take_signal(self->exits);

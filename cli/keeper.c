@@ -98,8 +98,11 @@ gw_keeper *gw_keeper_create(gw_node *node, const gw_keeping *keeping, int64_t se
     self->servers = servers;
     if ((self->ended = eventfd(0, EFD_CLOEXEC)) < 0)
         gw_fail(scope, GW_ERR_IO, "cannot start: %s", strerror(errno));
+    const gw_keeping usual = GW_USUAL_KEEPING;
     if (keeping->folder)
         settle_folder(scope, &self->keeping);
+    else if (keeping->every_seconds != usual.every_seconds || keeping->keep != usual.keep)
+        gw_fail(scope, GW_ERR_INVALID, "--checkpoint-every and --keep need --checkpoint URI");
     if (self->keeping.restore && gw_ok(scope))
         self->keeping.restore = find_checkpoint(scope, self->keeping.restore);
     if ((self->is_restoring = self->keeping.restore != NULL) && node->settings.is_founder)

@@ -44,6 +44,10 @@ bool gw_keeper_start(gw_keeper *keeper);
 /* A descriptor that is readable once it has ended: because it was asked to, or a restore failed. */
 int gw_keeper_ended(const gw_keeper *keeper);
 
+/* One signal can come by several ways. Those within so long of the first do not cut a save short.
+ */
+enum { GW_SAME_SIGNAL_MS = 1000 };
+
 typedef enum gw_ending {
     GW_END_AT_ONCE,
     GW_END_ON_SIGNAL, /* it first saves, if the job has a folder and is not still being restored */

@@ -24,10 +24,14 @@ static void *stop_when_due(void *argument)
     const stopper *self = argument;
     struct pollfd ready[] = {{gw_keeper_ended(self->keeper), POLLIN, 0},
                              {self->signals, POLLIN, 0}};
-    for (int received = 0; received < 2 && !ready[0].revents;) {
+    for (gw_time first = 0; !ready[0].revents;) {
         poll(ready, GW_COUNT_OF(ready), -1);
-        if (ready[1].revents && gw_take_signal(self->signals) && ++received)
-            gw_keeper_ask_to_end(self->keeper, GW_END_ON_SIGNAL);
+        if (!gw_take_signal(self->signals))
+            continue;
+        if (first && gw_now() > gw_later_by(first, GW_SAME_SIGNAL_MS))
+            break;
+        first = first ? first : gw_now();
+        gw_keeper_ask_to_end(self->keeper, GW_END_ON_SIGNAL);
     }
     gw_membership_stop_waiting(self->node);
     return NULL;

@@ -1,6 +1,6 @@
 #include "client/batch.h"
 
-enum { MOST_ON_THEIR_WAY = 4 };
+enum { USUAL_WINDOW = 4 };
 
 static gw_batch_call *add_call(gw_batch *batch, uint32_t to)
 {
@@ -38,7 +38,7 @@ static bool await_way(const gw_batch *batch, size_t next)
     const gw_batch_call *calls = batch->calls.items;
     for (size_t i = next, ahead = 0; calls[next].is_alone && i-- > 0;) {
         ahead += calls[i].is_alone && calls[i].to == calls[next].to;
-        if (ahead < MOST_ON_THEIR_WAY)
+        if (ahead < (batch->window ? batch->window : USUAL_WINDOW))
             continue;
         gw_scope wait;
         gw_scope_init_child(&wait, batch->scope);

@@ -15,6 +15,7 @@ typedef struct gw_batch {
     gw_scope *scope;
     gw_args first;    /* what every call's arguments start with */
     gw_row *results;  /* if set, it gets them, in the order in which the calls first came up */
+    size_t window;    /* how many calls of their own go to a node at once, if not the usual few */
     size_t succeeded; /* once it has finished */
     GW_ARRAY(gw_batch_call) calls;
 } gw_batch;

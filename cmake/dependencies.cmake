@@ -20,13 +20,20 @@ foreach(module zeromq msgpack sodium curl jansson zlib)
     list(APPEND gradwire_dependencies PkgConfig::${module})
 endforeach()
 
+function(require_library name package)
+    find_path(${name}_INCLUDE_DIR ${ARGN})
+    find_library(${name}_LIBRARY ${name})
+    if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
+        message(FATAL_ERROR "lib${name} was not found. On Debian or Ubuntu, install ${package}.")
+    endif()
+    add_library(lib${name} UNKNOWN IMPORTED GLOBAL)
+    set_target_properties(lib${name} PROPERTIES
+                          IMPORTED_LOCATION "${${name}_LIBRARY}"
+                          INTERFACE_INCLUDE_DIRECTORIES "${${name}_INCLUDE_DIR}")
+endfunction()
+
 # Not find_package(dnnl): Debian's file for that insists on OpenCL's headers, which are not needed.
-find_path(DNNL_INCLUDE_DIR dnnl.h)
-find_library(DNNL_LIBRARY dnnl)
-if(NOT DNNL_INCLUDE_DIR OR NOT DNNL_LIBRARY)
-    message(FATAL_ERROR "oneDNN was not found. On Debian or Ubuntu, install libdnnl-dev.")
-endif()
-add_library(onednn UNKNOWN IMPORTED)
-set_target_properties(onednn PROPERTIES IMPORTED_LOCATION "${DNNL_LIBRARY}"
-                                        INTERFACE_INCLUDE_DIRECTORIES "${DNNL_INCLUDE_DIR}")
-list(APPEND gradwire_dependencies onednn)
+require_library(dnnl libdnnl-dev dnnl.h)
+# For its CRC-32, which is zlib's at several times the speed.
+require_library(deflate libdeflate-dev libdeflate.h)
+list(APPEND gradwire_dependencies libdnnl libdeflate)

@@ -7,7 +7,8 @@
 typedef struct gw_sink {
     void (*write)(gw_scope *scope, void *state, const unsigned char *bytes, size_t length);
     void *state;
-    uint64_t *expected; /* if set, it gets the length of the whole stream, where that is known */
+    uint64_t *expected;  /* if set, it gets the length of the whole stream, where that is known */
+    bool is_last_reader; /* so the system need not keep the file in memory */
 } gw_sink;
 
 /* Does nothing in a scope that has failed. */

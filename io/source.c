@@ -27,7 +27,7 @@ void gw_source_read_telling(gw_scope *scope, const char *uri, gw_sink sink, gw_p
     if (!gunzip)
         return;
     meter self = {gw_gunzip_sink(gunzip), progress, .data = data};
-    gw_storage_read(scope, uri, (gw_sink){measure, &self, &self.expected});
+    gw_storage_read(scope, uri, (gw_sink){measure, &self, .expected = &self.expected});
     gw_gunzip_finish(scope, gunzip);
 }
 

@@ -4,12 +4,12 @@
 #include "train/parts.h"
 #include "train/pieces.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 typedef struct intake {
     gw_buffer *bytes;
     size_t size;
-    uLong crc;
+    uint32_t crc;
 } intake;
 
 static void take_bytes(gw_scope *scope, void *state, const unsigned char *bytes, size_t length)
@@ -20,7 +20,7 @@ static void take_bytes(gw_scope *scope, void *state, const unsigned char *bytes,
                 self->bytes->size);
         return;
     }
-    self->crc = crc32_z(self->crc, bytes, length);
+    self->crc = libdeflate_crc32(self->crc, bytes, length);
     memcpy(self->bytes->bytes + self->size, bytes, length);
     self->size += length;
 }
@@ -36,7 +36,8 @@ gw_opened_file gw_saved_file_open(gw_scope *scope, const char *folder, const gw_
     if (!gw_ok(scope))
         return opened;
     intake read = {.bytes = gw_scope_own(scope, gw_buffer_create(file->size))};
-    gw_storage_read(scope, opened.uri, (gw_sink){take_bytes, .state = &read});
+    gw_storage_read(scope, opened.uri,
+                    (gw_sink){take_bytes, .state = &read, .is_last_reader = true});
     if (read.size < file->size)
         gw_fail(scope, GW_ERR_INVALID, "it is cut short: it has %zu of its %zu bytes", read.size,
                 file->size);

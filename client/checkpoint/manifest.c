@@ -6,8 +6,8 @@
 #include "train/hyperparameters.h"
 #include "train/parts.h"
 
+#include <libdeflate.h>
 #include <stdio.h>
-#include <zlib.h>
 
 #define CRC_FIELD "\"crc32\": \""
 #define BLANK_CRC "00000000"
@@ -17,12 +17,12 @@ enum { CRC_DIGITS = sizeof BLANK_CRC - 1, LONGEST_NAME = 255 };
 static const int64_t largest_file = INT64_C(1) << 37;
 
 /* Of the text with zeros in place of the checksum. */
-static uLong checksum(const char *text, size_t length, const char *digits)
+static uint32_t checksum(const char *text, size_t length, const char *digits)
 {
     size_t before = (size_t)(digits - text);
-    uLong crc = crc32_z(0, (const Bytef *)text, before);
-    crc = crc32_z(crc, (const Bytef *)BLANK_CRC, CRC_DIGITS);
-    return crc32_z(crc, (const Bytef *)digits + CRC_DIGITS, length - before - CRC_DIGITS);
+    uint32_t crc = libdeflate_crc32(0, text, before);
+    crc = libdeflate_crc32(crc, BLANK_CRC, CRC_DIGITS);
+    return libdeflate_crc32(crc, digits + CRC_DIGITS, length - before - CRC_DIGITS);
 }
 
 const char *gw_manifest_print(gw_scope *scope, gw_args fields)
@@ -42,7 +42,7 @@ const char *gw_manifest_print(gw_scope *scope, gw_args fields)
     if (!digits)
         return "";
     digits += strlen(CRC_FIELD);
-    snprintf(digits, CRC_DIGITS + 1, "%08x", (unsigned)checksum(text, strlen(text), digits));
+    snprintf(digits, CRC_DIGITS + 1, "%08x", checksum(text, strlen(text), digits));
     digits[CRC_DIGITS] = '"';
     return text;
 }

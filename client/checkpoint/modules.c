@@ -97,6 +97,10 @@ void gw_module_check_saved(gw_scope *scope, gw_value *entry, const gw_listing *p
     if (!gw_ok(scope))
         return;
     gw_program_read(scope, with_handles(scope, entry, parameters, count), 0);
+    gw_int_in(scope, entry, "seed", INT64_MIN, INT64_MAX);
+    gw_int_in(scope, entry, "draws", INT64_MIN, INT64_MAX);
+    gw_as_bool(scope, gw_get(scope, entry, "is_training"));
+    gw_find_home(scope, entry);
     uint32_t server = gw_place_module(scope, name, NULL, GW_FINDING);
     if (server && !gw_node_is_gone(scope->node, server))
         gw_fail(scope, GW_ERR_EXISTS, "the job has one of that name");

@@ -8,6 +8,8 @@
 #include "train/messages.h"
 #include "train/parts.h"
 
+enum { FILES_AT_ONCE = 2 }; /* on a server: one is read while the other is taken in */
+
 static gw_listing take_name(gw_scope *scope, const gw_saved_parameter *saved)
 {
     gw_terms *terms = gw_terms_from_stored(scope, gw_get(scope, saved->entry, "terms"));
@@ -56,7 +58,9 @@ static void load_files(gw_scope *scope, const gw_manifest *manifest, const gw_li
             gw_list(scope, GW_ARGS(gw_terms_to_map(scope, parameters[i].terms), saved->optimizer,
                                    saved->first_optimizer, gw_int(scope, saved->terms->shards)));
     }
-    gw_batch calls = {.scope = scope, .first = GW_ARGS(gw_string(scope, manifest->folder))};
+    gw_batch calls = {.scope = scope,
+                      .first = GW_ARGS(gw_string(scope, manifest->folder)),
+                      .window = FILES_AT_ONCE};
     /* A writer's files are listed together, and taking them in strides keeps all the loaders busy.
      */
     size_t count = manifest->file_count;

@@ -30,7 +30,8 @@ GW_API gw_value *gw_save_checkpoint(gw_scope *scope, const char *folder,
 
 /* Creates all that a checkpoint has, on the servers that the job has now, and sets the job's
  * metadata. Programs then attach with the calls that first created them.
- * Errors: nothing is created. A name that is in use gives GW_ERR_EXISTS. */
+ * Errors: a checkpoint that is not sound creates nothing. Nor does a name that is in use, which
+ * gives GW_ERR_EXISTS. */
 GW_API void gw_restore_checkpoint(gw_scope *scope, const char *folder);
 
 /* A value of the program's own that every checkpoint has, such as its place in the data. It is nil

@@ -42,6 +42,8 @@ static void read_file(gw_scope *scope, const char *path, gw_sink sink)
         else if (errno != EINTR)
             fail_by_errno(scope);
     }
+    if (sink.is_last_reader)
+        posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
     close(file);
 }
 

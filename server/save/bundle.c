@@ -7,7 +7,7 @@
 
 #include <gradwire/call.h>
 #include <inttypes.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 enum {
     CHECKED_AT_ONCE = 256 << 10
@@ -15,7 +15,7 @@ enum {
 
 typedef struct tally {
     gw_output *output;
-    uLong crc;
+    uint32_t crc;
     size_t size;
 } tally;
 
@@ -24,7 +24,7 @@ static void write_checked(gw_scope *scope, void *state, const unsigned char *byt
     tally *self = state;
     for (size_t at = 0; at < length && gw_ok(scope); at += CHECKED_AT_ONCE) {
         size_t step = gw_smaller(length - at, CHECKED_AT_ONCE);
-        self->crc = crc32_z(self->crc, bytes + at, step);
+        self->crc = libdeflate_crc32(self->crc, bytes + at, step);
         gw_output_write(scope, self->output, bytes + at, step);
     }
     self->size += length;
@@ -77,7 +77,7 @@ static gw_value *write_file(gw_scope *scope, const gw_bundle *bundle)
     return gw_map(scope, GW_ARGS(gw_string(scope, "name"), gw_string(scope, name),
                                  gw_string(scope, "size"), gw_int(scope, (int64_t)file.size),
                                  gw_string(scope, "crc32"),
-                                 gw_string(scope, gw_scope_print(scope, "%08lx", file.crc))));
+                                 gw_string(scope, gw_scope_print(scope, "%08" PRIx32, file.crc))));
 }
 
 static void check_still_wanted(gw_scope *scope, const gw_allowance *allowance)

@@ -94,11 +94,15 @@ static bool try_to_preserve(gw_part *part, gw_portrait *portrait, size_t index)
     return is_safe;
 }
 
+/* A step waits for one piece after another, and that is all one pause. */
 static void note_wait(gw_allowance *allowance)
 {
-    atomic_compare_exchange_strong(&allowance->patience_ends, &(gw_time){0},
-                                   gw_deadline_after(allowance->longest_pause_ms));
-    if (gw_now() >= allowance->patience_ends)
+    enum { GAP_MS = 1000 };
+    gw_time now = gw_now();
+    if (!allowance->last_wait || now > gw_later_by(allowance->last_wait, GAP_MS))
+        allowance->pause_began = now;
+    allowance->last_wait = now;
+    if (now >= gw_later_by(allowance->pause_began, allowance->longest_pause_ms))
         allowance->trouble = GW_ERR_TIMEOUT;
 }
 

@@ -9,8 +9,8 @@ typedef struct gw_allowance {
     gw_object object;
     gw_quota copies;
     int64_t longest_pause_ms;
-    _Atomic gw_time patience_ends; /* 0 until an update has had to wait */
-    _Atomic gw_status trouble;     /* once it is set, pieces change unsaved */
+    _Atomic gw_time pause_began, last_wait; /* 0 until an update has had to wait */
+    _Atomic gw_status trouble;              /* once it is set, pieces change unsaved */
 } gw_allowance;
 
 typedef struct gw_kept_piece {

@@ -173,6 +173,22 @@ static void the_demo_stops_on_a_signal_and_resumes_on_other_servers(void **state
     assert_int_equal(count_descendants(), 0);
 }
 
+static void a_signal_to_every_process_at_once_still_saves(void **state)
+{
+    (void)state;
+    const char script[] = "printf '" VECTORS "' | gradwire import $GRADWIRE_JOIN words -\n"
+                          "echo $$ $(cat /proc/$PPID/task/*/children) $PPID >everyone\n"
+                          "echo ready; exec sleep 100\n";
+    write_file("script", script, strlen(script));
+    command job =
+        start_command("exec gradwire run --servers 2 --checkpoint scheduled -- sh script");
+    assert_eventually(strstr(output_of(&job), "ready"));
+    run("kill $(cat everyone) %d", job.process);
+    assert_int_equal(finish_command(&job), 128 + SIGTERM);
+    assert_int_equal(run("gradwire checkpoint inspect scheduled"), 0);
+    assert_contains(last_output(), "f32[4, 2]");
+}
+
 static void a_script_under_the_launcher_waits_for_the_servers(void **state)
 {
     (void)state;
@@ -206,6 +222,7 @@ int main(void)
         cmocka_unit_test(a_job_does_not_start_from_a_bad_checkpoint),
         cmocka_unit_test(a_real_disk_that_is_full_keeps_the_last_checkpoint_and_the_job),
         cmocka_unit_test(the_demo_stops_on_a_signal_and_resumes_on_other_servers),
+        cmocka_unit_test(a_signal_to_every_process_at_once_still_saves),
         cmocka_unit_test(a_script_under_the_launcher_waits_for_the_servers),
         cmocka_unit_test(a_terminal_gets_a_progress_bar),
     };
