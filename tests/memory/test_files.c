@@ -1,9 +1,10 @@
 /* Fails allocations of saving, restoring, importing and exporting, on a node that is its own
  * server. There are thousands, so it takes some of them; with EVERY_ALLOCATION=1 it takes all. */
+#include "base/scope.h"
 #include "tests/memory/shortage.h"
 #include "tests/support/checkpoints.h"
 
-enum { TRIES_ASKED = 150 };
+enum { STRIDE_DIVISOR = 20 }; /* the stride grows with the count */
 
 static shortage plan;
 
@@ -25,7 +26,7 @@ static void sweep(gw_scope *scope, void (*work)(gw_scope *), void (*reset)(gw_sc
     long failures = 0;
     bool has_struck = true;
     for (long nth = 1; has_struck;
-         nth += getenv("EVERY_ALLOCATION") ? 1 : 1 + nth * 8 / TRIES_ASKED) {
+         nth += getenv("EVERY_ALLOCATION") ? 1 : 1 + nth / STRIDE_DIVISOR) {
         bool worked = attempt(scope->node, work, nth, &has_struck) == GW_OK;
         failures += !worked;
         gw_scope *between = gw_scope_nest(scope, NULL);
