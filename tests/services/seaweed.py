@@ -16,7 +16,9 @@ KEY_ID, SECRET, BUCKET = "tests", "se:cr/et+", "bucket"
 
 def free_ports(count):
     with ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        listeners = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
         return [listener.getsockname()[1] for listener in listeners]
 
 
@@ -35,18 +37,31 @@ def request(port, method, path):
 @contextmanager
 def running_s3():
     """Gives its port."""
-    names = [f"-{role}.port{kind}" for role in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+    names = [
+        f"-{role}.port{kind}"
+        for role in ("s3", "master", "volume", "filer")
+        for kind in ("", ".grpc")
+    ]
     ports = free_ports(len(names))
     with tempfile.TemporaryDirectory() as folder:
         credentials = [{"accessKey": KEY_ID, "secretKey": SECRET}]
         identity = {"name": "tests", "credentials": credentials, "actions": ["Admin"]}
         Path(folder, "s3.json").write_text(json.dumps({"identities": [identity]}))
-        command = [os.environ["WEED"], "server", "-dir=.", "-ip=127.0.0.1", "-s3", "-s3.config=s3.json"]
+        command = [
+            os.environ["WEED"],
+            "server",
+            "-dir=.",
+            "-ip=127.0.0.1",
+            "-s3",
+            "-s3.config=s3.json",
+        ]
         command += ["-master.telemetry=false", "-s3.port.iceberg=0", "-volume.minFreeSpace=0"]
         command += ["-volume.max=40", "-master.volumeSizeLimitMB=256"]
         command += [f"-filer.localSocket={folder}/filer", f"-s3.localSocket={folder}/s3"]
         command += [f"{name}={port}" for name, port in zip(names, ports, strict=True)]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        with subprocess.Popen(
+            command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as server:
             try:
                 wait_until(lambda: request(ports[0], "PUT", BUCKET) is not None)
                 yield ports[0]
@@ -71,7 +86,9 @@ class Relay:
     def accept(self):
         with suppress(OSError):
             while True:
-                threading.Thread(target=self.relay, args=self.listener.accept()[:1], daemon=True).start()
+                threading.Thread(
+                    target=self.relay, args=self.listener.accept()[:1], daemon=True
+                ).start()
 
     def relay(self, client):
         with client, socket.create_connection(("127.0.0.1", self.target)) as server:

@@ -23,7 +23,9 @@ class Https(JobTest):
         )
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(self.folder / "certificate.pem", self.folder / "key.pem")
-        server = self.enterContext(ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=self.folder)))
+        server = self.enterContext(
+            ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=self.folder))
+        )
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         self.addCleanup(server.shutdown)
@@ -34,7 +36,9 @@ class Https(JobTest):
         job = self.serve_two()
         self.put(job, "w", noise(1000, 1000))
         self.gradwire("checkpoint", "save", job, "saved")
-        self.assertIn("certificate", self.gradwire("checkpoint", "inspect", f"{site}/saved", status=1))
+        self.assertIn(
+            "certificate", self.gradwire("checkpoint", "inspect", f"{site}/saved", status=1)
+        )
         self.environment["SSL_CERT_FILE"] = str(self.folder / "certificate.pem")
         restored = self.serve_two("--restore", f"{site}/saved/", "--servers", 2)
         self.gradwire("import", restored, "again", f"{site}/put.npy")

@@ -28,7 +28,9 @@ class Interchange(JobTest):
         arrays += [np.asfortranarray(array) for array in arrays if array.ndim > 1]
         arrays.append(np.array([-0.0, 1e-45, 3.4e38], np.float32))
         for number, array in enumerate(arrays):
-            with self.subTest(number), (gzip.open if number % 2 else open)(self.folder / "in", "wb") as file:
+            with self.subTest(number), (gzip.open if number % 2 else open)(
+                self.folder / "in", "wb"
+            ) as file:
                 np.lib.format.write_array(file, array, version=(number % 3 + 1, 0))
                 file.close()
                 self.gradwire("import", self.job, f"w{number}", "in")
@@ -57,8 +59,12 @@ class Interchange(JobTest):
             with self.subTest(name):
                 self.gradwire("import", self.job, name, "model")
                 self.gradwire("export", self.job, name, "out.safetensors")
-                self.assert_identical(load_file(self.folder / "out.safetensors")[name], widened(array))
-        self.assertIn("choose one of its 10: '", self.gradwire("import", self.job, "w", "model", status=1))
+                self.assert_identical(
+                    load_file(self.folder / "out.safetensors")[name], widened(array)
+                )
+        self.assertIn(
+            "choose one of its 10: '", self.gradwire("import", self.job, "w", "model", status=1)
+        )
         self.assertIn("it holds I16", self.gradwire("import", self.job, "steps", "model", status=1))
         self.gradwire("import", self.job, "w", "model", "--tensor", "float64")
         self.gradwire("checkpoint", "save", self.job, "saved")
@@ -70,7 +76,9 @@ class Interchange(JobTest):
 
     def test_bfloat16_that_is_not_aligned(self):
         header = b'{"w":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}}'
-        (self.folder / "odd").write_bytes(len(header).to_bytes(8, "little") + header + b"\x80\x3f\x40\xc0")
+        (self.folder / "odd").write_bytes(
+            len(header).to_bytes(8, "little") + header + b"\x80\x3f\x40\xc0"
+        )
         self.assertEqual(len(header) % 2, 1)
         self.gradwire("import", self.job, "w", "odd")
         self.assert_identical(self.get(self.job, "w"), np.array([1, -3], np.float32))
@@ -92,9 +100,14 @@ class Interchange(JobTest):
         folder = FIXTURE / (FIXTURE / "latest").read_text().strip()
         text = (folder / "manifest.json").read_bytes()
         manifest = json.loads(text)
-        self.assertEqual(f"{zlib.crc32(text.replace(manifest['crc32'].encode(), b'0' * 8, 1)):08x}", manifest["crc32"])
+        self.assertEqual(
+            f"{zlib.crc32(text.replace(manifest['crc32'].encode(), b'0' * 8, 1)):08x}",
+            manifest["crc32"],
+        )
         for file in manifest["files"]:
-            self.assertEqual(f"{zlib.crc32((folder / file['name']).read_bytes()):08x}", file["crc32"])
+            self.assertEqual(
+                f"{zlib.crc32((folder / file['name']).read_bytes()):08x}", file["crc32"]
+            )
         files = [load_file(folder / file["name"]) for file in manifest["files"]]
         self.gradwire("checkpoint", "export", FIXTURE, "all")
         merged = load_file(self.folder / "all")

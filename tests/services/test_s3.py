@@ -24,7 +24,9 @@ class S3(JobTest):
         self.uri = f"s3://{BUCKET}/{self._testMethodName}"
 
     def listing(self, query=None):
-        return request(self.port, "GET", f"{BUCKET}/?{query or f'list-type=2&prefix={self._testMethodName}'}")
+        return request(
+            self.port, "GET", f"{BUCKET}/?{query or f'list-type=2&prefix={self._testMethodName}'}"
+        )
 
     def test_a_checkpoint_is_saved_pruned_and_restored_under_an_awkward_name(self):
         uri = f"{self.uri}/a b+c&d=é%41?#"
@@ -70,7 +72,9 @@ class S3(JobTest):
         self.put(job, "w", -noise(MIB))
         for budget in 0, 1000, 3000, MIB, 4 * MIB:
             self.relay.budget, self.relay.cuts = budget, math.inf
-            self.assertIn(self.uri, self.gradwire("checkpoint", "save", job, self.uri, "--keep", 1, status=1))
+            self.assertIn(
+                self.uri, self.gradwire("checkpoint", "save", job, self.uri, "--keep", 1, status=1)
+            )
             self.relay.cuts = 0
             self.assert_identical(self.get(self.serve("--restore", self.uri), "w"), noise(MIB))
         self.gradwire("checkpoint", "save", job, self.uri, "--keep", 1)
@@ -79,10 +83,14 @@ class S3(JobTest):
         self.assertEqual(self.listing().count(".safetensors"), 2)
 
     def test_a_long_list_is_read_to_its_end(self):
-        self.assertIsNotNone(request(self.port, "PUT", f"{BUCKET}/{self._testMethodName}/a[0-1100]"))
+        self.assertIsNotNone(
+            request(self.port, "PUT", f"{BUCKET}/{self._testMethodName}/a[0-1100]")
+        )
         job = self.serve()
         for number in 1, 2:
-            self.assertIn(f"checkpoint-00000{number}", self.gradwire("checkpoint", "save", job, self.uri))
+            self.assertIn(
+                f"checkpoint-00000{number}", self.gradwire("checkpoint", "save", job, self.uri)
+            )
 
     def test_mistakes_in_the_settings_are_named(self):
         for words, uri, settings in [
@@ -96,7 +104,9 @@ class S3(JobTest):
             ("manifest.json: it is missing", self.uri, {}),
         ]:
             with self.subTest(words):
-                self.assertIn(words, self.gradwire("checkpoint", "inspect", uri, status=1, **settings))
+                self.assertIn(
+                    words, self.gradwire("checkpoint", "inspect", uri, status=1, **settings)
+                )
 
     def test_a_profile_gives_the_key_and_the_endpoint(self):
         endpoint = self.environment.pop("AWS_ENDPOINT_URL")
@@ -108,4 +118,6 @@ class S3(JobTest):
             "[default]\naws_access_key_id=other\n"
         )
         self.environment["AWS_PROFILE"] = "lab"
-        self.assertIn("checkpoint-000001", self.gradwire("checkpoint", "save", self.serve(), self.uri))
+        self.assertIn(
+            "checkpoint-000001", self.gradwire("checkpoint", "save", self.serve(), self.uri)
+        )
