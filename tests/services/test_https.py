@@ -15,8 +15,8 @@ class Quiet(SimpleHTTPRequestHandler):
 class Https(JobTest):
     def publish_folder(self):
         subprocess.run(
-            "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out certificate.pem -days 1 "
-            "-subj /CN=tests -addext subjectAltName=IP:127.0.0.1".split(),
+            "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out certificate.pem "
+            "-days 1 -subj /CN=tests -addext subjectAltName=IP:127.0.0.1".split(),
             cwd=self.folder,
             check=True,
             capture_output=True,
