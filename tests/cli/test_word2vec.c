@@ -1,7 +1,8 @@
 #include "tests/support/check.h"
 #include "tests/support/shell.h"
 
-enum { TOPICS = 12, WORDS_A_TOPIC = 6, SENTENCES = 20000, SENTENCE = 12 };
+/* The demo keeps only one in twelve of such frequent words, so a sentence must be long. */
+enum { TOPICS = 12, WORDS_A_TOPIC = 6, SENTENCES = 600, SENTENCE = 400 };
 
 static void write_word(FILE *file, int topic, int word, const char *after)
 {
