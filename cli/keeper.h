@@ -42,7 +42,7 @@ gw_keeper *gw_keeper_create(gw_node *node, const gw_keeping *keeping, int64_t se
 bool gw_keeper_start(gw_keeper *keeper);
 
 /* A descriptor that is readable once it has ended: because it was asked to, or a restore failed. */
-int gw_keeper_ended(const gw_keeper *keeper);
+int gw_keeper_ended(const gw_keeper *self);
 
 /* One signal can come by several ways. Those within so long of the first do not cut a save short.
  */
@@ -53,7 +53,7 @@ typedef enum gw_ending {
     GW_END_ON_SIGNAL, /* it first saves, if the job has a folder and is not still being restored */
     GW_END_WHEN_DONE  /* it finishes any restore, and then saves */
 } gw_ending;
-void gw_keeper_ask_to_end(gw_keeper *keeper, gw_ending ending);
+void gw_keeper_ask_to_end(gw_keeper *self, gw_ending ending);
 
 /* Once the node is closed. False if the restore or the last save failed, which it has then said. It
  * accepts NULL. */

@@ -13,4 +13,4 @@ typedef struct gw_assigned_rows {
     bool is_one_shard;
 } gw_assigned_rows;
 
-void gw_assign_rows(gw_scope *scope, const gw_terms *terms, const gw_assigned_rows *rows);
+void gw_assign_rows(gw_scope *parent, const gw_terms *terms, const gw_assigned_rows *rows);

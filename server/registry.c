@@ -138,7 +138,7 @@ static gw_value *review(gw_task *task)
             collect(scope, entry->value, &list);
     }
     pthread_mutex_unlock(&registry->lock);
-    for (size_t i = 0; i < list.count; i++)
+    for (size_t i = 0; list.items && i < list.count; i++)
         gw_order_review(scope->node, list.items[i], seeks_dead);
     if (seeks_dead && !gw_ok(scope))
         registry->has_heard_of_death = true;

@@ -112,7 +112,7 @@ static gw_value *serve_push(gw_scope *scope, gw_args args, void *registry)
         pushes[i] = check_push(scope, registry, args, 1 + i * PUSH_FIELDS);
     gw_error_locate(&scope->error, "it applied nothing");
     size_t promised = 0;
-    for (size_t i = 0; i < count && gw_ok(scope); i++)
+    for (size_t i = 0; i < count && gw_ok(scope) && pushes[i].part; i++)
         promised += (promises[promised] = take_push(scope, member, &pushes[i])) != NULL;
     return answer(scope, (gw_futures){promised, promises});
 }

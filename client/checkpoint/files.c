@@ -101,11 +101,13 @@ gw_value *gw_saved_piece_read(gw_scope *scope, const gw_opened_file *file, const
 gw_file_contents *gw_contents_by_file(gw_scope *scope, const gw_manifest *manifest)
 {
     gw_file_contents *all = gw_scope_allocate(scope, manifest->file_count, sizeof *all);
-    for (size_t i = 0; all && i < manifest->parameter_count; i++) {
+    if (!all)
+        return NULL;
+    for (size_t i = 0; i < manifest->parameter_count; i++) {
         for (size_t k = 0; k < manifest->parameters[i].piece_count; k++)
             all[manifest->parameters[i].pieces[k].file].count++;
     }
-    for (size_t i = 0; all && i < manifest->file_count; i++) {
+    for (size_t i = 0; i < manifest->file_count; i++) {
         all[i].items = gw_scope_allocate(scope, all[i].count, sizeof(gw_filed_piece));
         all[i].count = 0;
     }

@@ -170,7 +170,7 @@ static void read_lists(gw_scope *scope, gw_manifest *manifest)
     for (size_t i = 0; i < parameters.count && gw_ok(scope); i++) {
         manifest->parameters[manifest->parameter_count++] =
             read_parameter(scope, parameters.items[i], files.count);
-        if (gw_ok(scope))
+        if (gw_ok(scope) && manifest->parameters[i].terms)
             check_distinct(scope, &seen, manifest->parameters[i].terms->name);
     }
     gw_dict_clear(&seen, NULL);

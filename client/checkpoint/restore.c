@@ -96,7 +96,7 @@ static void restore(gw_scope *scope, const gw_manifest *manifest)
     for (size_t i = 0; i < manifest->modules.count; i++)
         gw_module_check_saved(scope, manifest->modules.items[i], parameters, count);
     for (size_t i = 0; i < count && gw_ok(scope); i++) {
-        if (gw_is_table(parameters[i].terms))
+        if (parameters[i].terms && gw_is_table(parameters[i].terms))
             open_table(scope, parameters[i].terms, &manifest->parameters[i]);
     }
     load_files(scope, manifest, parameters);

@@ -7,10 +7,13 @@
 #include "client/creation.h"
 #include "client/trip.h"
 #include "io/storage/storage.h"
+#include "proto/store/barrier.h"
 #include "proto/store/locks.h"
 #include "train/messages.h"
 
+#include "proto/store/barrier.h"
 #include <inttypes.h>
+
 #include <sodium.h>
 
 typedef struct plan {
@@ -92,10 +95,11 @@ static gw_args write_shares(gw_scope *scope, const plan *self, const char *folde
 {
     gw_row answers = {.scope = scope};
     gw_batch calls = {.scope = scope,
-                      .first = GW_ARGS(gw_string(scope, folder),
-                                       gw_int(scope, 1 + randombytes_uniform(UINT32_MAX)),
-                                       gw_list(scope, gw_row_args(&self->writers)),
-                                       gw_int(scope, longest_pause_ms)),
+                      .first =
+                          GW_ARGS(gw_string(scope, folder),
+                                  gw_int(scope, GW_FIRST_FREE_TAG + randombytes_uniform(INT32_MAX)),
+                                  gw_list(scope, gw_row_args(&self->writers)),
+                                  gw_int(scope, longest_pause_ms)),
                       .results = &answers};
     for (size_t i = 0; i < self->writers.count; i++) {
         int64_t writer = gw_as_int(scope, self->writers.items[i]);

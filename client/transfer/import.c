@@ -23,7 +23,7 @@ typedef struct selection {
 static int64_t *numbers_in(gw_scope *scope, const gw_transfer *self, const gw_keys *words)
 {
     int64_t *ids = gw_scope_allocate(scope, words->count + 1, sizeof *ids);
-    for (size_t i = 0; gw_ok(scope) && i < words->count; i++) {
+    for (size_t i = 0; gw_ok(scope) && words->texts && i < words->count; i++) {
         if (!gw_text_to_int(words->texts[i], INT64_MIN, INT64_MAX, &ids[i]))
             gw_fail(scope, GW_ERR_INVALID,
                     "the rows of '%s' have numbers, and '%s' is none; a vocabulary can number the "

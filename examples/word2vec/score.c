@@ -78,7 +78,7 @@ gw_value *read_synonyms(gw_scope *parent, const text *corpus, const char *folder
     size_t distinct = 0;
     if (pairs.items)
         qsort(pairs.items, pairs.count, sizeof *pairs.items, in_any_order);
-    for (size_t i = 0; i < pairs.count; i++) {
+    for (size_t i = 0; pairs.items && i < pairs.count; i++) {
         if (!distinct || in_any_order(pairs.items[distinct - 1], pairs.items[i]))
             memmove(pairs.items[distinct++], pairs.items[i], sizeof *pairs.items);
     }

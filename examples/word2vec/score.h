@@ -7,7 +7,7 @@
 
 /* GW_I64 [pairs, 2]: the text's words that share a synset, from a folder with WordNet's data files.
  */
-gw_value *read_synonyms(gw_scope *scope, const text *corpus, const char *folder);
+gw_value *read_synonyms(gw_scope *parent, const text *corpus, const char *folder);
 
 void print_neighbours(gw_scope *scope, const text *corpus, gw_value *vectors);
 

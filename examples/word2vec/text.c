@@ -39,7 +39,8 @@ static bool index_words(gw_scope *scope, text *corpus)
     if (!words || !slots) {
         free(words);
         free(slots);
-        return gw_fail(scope, GW_ERR_LIMIT, "it has too many different words");
+        gw_fail(scope, GW_ERR_LIMIT, "it has too many different words");
+        return false;
     }
     if (corpus->word_count)
         memcpy(words, corpus->words, (size_t)corpus->word_count * sizeof *words);
@@ -55,7 +56,8 @@ static bool index_words(gw_scope *scope, text *corpus)
 
 static bool add_token(gw_scope *scope, text *corpus, const char *letters, size_t length)
 {
-    if ((size_t)corpus->word_count == corpus->slot_count / 2 && !index_words(scope, corpus))
+    bool is_full = !corpus->words || (size_t)corpus->word_count == corpus->slot_count / 2;
+    if (is_full && !index_words(scope, corpus))
         return false;
     int32_t *slot = slot_of(corpus, letters);
     if (*slot == NO_WORD) {

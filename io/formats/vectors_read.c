@@ -201,7 +201,7 @@ void gw_vector_reader_finish(gw_scope *scope, gw_vector_reader *reader)
 {
     if (gw_ok(scope) && reader->pending)
         read_pending(scope, reader, true);
-    if (!gw_ok(scope) || !reader->width)
+    if (!gw_ok(scope) || !reader->pending || !reader->width)
         gw_fail(scope, GW_ERR_INVALID, "the file is empty");
     else if (reader->has_header && reader->rows < reader->announced_rows)
         gw_fail(scope, GW_ERR_INVALID,

@@ -79,7 +79,7 @@ static const gw_stored_array *choose_array(gw_scope *scope, gw_stored_arrays arr
             named = &arrays.items[i];
     }
     const char *names = "";
-    for (size_t i = 0; !named && i < gw_smaller(arrays.count, MOST_LISTED); i++)
+    for (size_t i = 0; !named && i < arrays.count && i < MOST_LISTED; i++)
         names = gw_scope_print(scope, "%s%s'%s'", names, i ? ", " : ": ", arrays.items[i].name);
     if (!named)
         gw_fail(scope, GW_ERR_NOT_FOUND, "it has no tensor '%s'; choose one of its %zu%s%s",

@@ -226,7 +226,7 @@ static bool judge(const exchange *self, CURLcode code, gw_error *error)
 /* Twice as long each time, and not in step with other nodes. False if the deadline would come. */
 static bool pause_after(const gw_scope *scope, int64_t failures)
 {
-    uint32_t half = FIRST_PAUSE_MS / 2 << gw_smaller((size_t)failures, MOST_DOUBLINGS);
+    uint32_t half = (uint32_t)FIRST_PAUSE_MS / 2 << gw_smaller((size_t)failures, MOST_DOUBLINGS);
     gw_time until = gw_deadline_after(half / 2 + randombytes_uniform(half));
     struct timespec wake = gw_timespec(until);
     while (until < scope->deadline && gw_now() < until)

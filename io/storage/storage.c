@@ -41,9 +41,10 @@ static const gw_storage *storage_of(gw_scope *scope, const char **uri)
 static const gw_storage *writable_storage_of(gw_scope *scope, const char **uri)
 {
     const gw_storage *storage = storage_of(scope, uri);
-    if (storage && !storage->create)
-        gw_fail(scope, GW_ERR_INVALID, "a web address can only be read; write to a path or s3://");
-    return gw_ok(scope) ? storage : NULL;
+    if (storage != &web_storage)
+        return storage;
+    gw_fail(scope, GW_ERR_INVALID, "a web address can only be read; write to a path or s3://");
+    return NULL;
 }
 
 const char *gw_storage_join(gw_scope *scope, const char *folder, const char *name)

@@ -18,8 +18,9 @@ static char next_character(const char **at)
     static const char *const entities[] = {"&&amp;",  "<&lt;",   ">&gt;", "\"&quot;",
                                            "\"&#34;", "'&apos;", "'&#39;"};
     for (size_t i = 0; **at == '&' && i < GW_COUNT_OF(entities); i++) {
-        size_t length = strlen(entities[i] + 1);
-        if (strncmp(*at, entities[i] + 1, length) == 0) {
+        const char *spelling = entities[i] + 1;
+        size_t length = strlen(spelling);
+        if (strncmp(*at, spelling, length) == 0) {
             *at += length;
             return entities[i][0];
         }

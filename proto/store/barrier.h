@@ -5,7 +5,7 @@
 
 bool gw_barriers_attach(gw_node *founder, gw_error *error);
 
-/* As gw_exchange, with a list of ids. It meets only those with the same tag, and the public one's
- * is 0.
- */
+enum { GW_PUBLIC_TAG, GW_GROUP_TAG, GW_FIRST_FREE_TAG };
+
+/* As gw_exchange, with a list of ids. It meets only those with the same tag. */
 gw_value *gw_exchange_among(gw_scope *scope, gw_value *ids, uint32_t tag, gw_value *contribution);

@@ -13,12 +13,12 @@ static void put(gw_segment *segment, gw_index_slot slot)
 
 static bool deepen(gw_index *index, gw_supply *supply)
 {
-    size_t count = (size_t)2 << index->depth;
-    gw_segment **directory = malloc(count * sizeof(gw_segment *));
+    size_t count = (size_t)1 << index->depth;
+    gw_segment **directory = malloc(2 * count * sizeof(gw_segment *));
     if (!directory)
         return gw_supply_no_memory(supply);
     for (size_t i = 0; i < count; i++)
-        directory[i] = index->directory[i / 2];
+        directory[2 * i] = directory[2 * i + 1] = index->directory[i];
     free(index->directory);
     index->directory = directory;
     index->depth++;
@@ -56,8 +56,8 @@ static bool begin(gw_index *index, gw_supply *supply)
 {
     gw_segment **directory = malloc(sizeof(gw_segment *));
     if (!directory)
-        return gw_supply_no_memory(supply);
-    if ((*directory = gw_supply_take(supply, sizeof(gw_segment))))
+        gw_supply_no_memory(supply);
+    else if ((*directory = gw_supply_take(supply, sizeof(gw_segment))))
         index->directory = directory;
     else
         free(directory);

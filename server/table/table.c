@@ -56,7 +56,8 @@ static void fit_state(gw_scope *scope, gw_part *part)
     }
     gw_supply supply = {&self->arena, .may_exceed = true};
     float *first = total ? gw_supply_take(&supply, total * sizeof(float)) : NULL;
-    for (size_t kind = 0, at = 0; first && kind < GW_STATE_KINDS; kind++) {
+    size_t at = 0;
+    for (gw_state_kind kind = 0; first && kind < GW_STATE_KINDS; kind++) {
         for (size_t left = gw_state_width(settings, kind, width_of(part)); left; left--)
             first[at++] = (float)gw_first_state(settings, kind);
     }
@@ -82,9 +83,11 @@ static bool preserve_for(gw_scope *scope, table *self, const gw_visit *visit)
 
 static bool plan(gw_scope *scope, table *self, gw_access access, gw_value *packed, gw_visit *visit)
 {
-    *visit = (gw_visit){
-        .visitor = {self->part.terms, access, self->steps, {&self->arena, access == GW_UPDATING}},
-        .shards = self->shards};
+    *visit = (gw_visit){.visitor = {self->part.terms,
+                                    access,
+                                    self->steps,
+                                    {&self->arena, .may_exceed = access == GW_UPDATING}},
+                        .shards = self->shards};
     return gw_keys_read(scope, packed, &visit->keys) &&
            gw_visit_plan(scope, visit, self->part.number);
 }

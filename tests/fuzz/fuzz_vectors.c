@@ -41,9 +41,8 @@ bool feed(const char *bytes, size_t length)
 
 void make_seeds(seed_sink *add_seed)
 {
-    const char *texts[] = {"\xEF\xBB\xBF"
-                           "2 2\r\na 1 -2e3 \r\n\r\nb\t0,5\t4",
-                           ". . . 1\nb 2\n", "2 1\na \1\2\3\4\nb \5\6\7\10"};
+    const char *texts[] = {"\uFEFF2 2\r\na 1 -2e3 \r\n\r\nb\t0,5\t4", ". . . 1\nb 2\n",
+                           "2 1\na \1\2\3\4\nb \5\6\7\10"};
     for (size_t i = 0; i < GW_COUNT_OF(texts); i++)
         add_seed(texts[i], strlen(texts[i]));
 }

@@ -27,8 +27,7 @@ TEST(however_text_is_typed_it_gives_the_same_table)
     const char *texts[] = {
         "the 0.5 -1\ngröße 2e-3 3\n7 1e10 0.1\n",
         "3 2\nthe 0.5 -1 \ngröße 0.002 3.0 \n7 10000000000 .1 \n",
-        "\xEF\xBB\xBF"
-        "3 2\r\nthe 0.5 -1\r\ngröße 2E-03 +3\r\n7 1e+10 0.1",
+        "\uFEFF3 2\r\nthe 0.5 -1\r\ngröße 2E-03 +3\r\n7 1e+10 0.1",
         "\xEF\xBB\xBFthe\t0.5\t-1\t\r\n\r\n \t\ngröße\t2e-3   3\n\n  7 1e10 0.1\n\n\n",
         "\n\n3\t2  \n\nthe 0,5 -1\rgröße 0,002 3\r7 1e10 0,1\r",
     };

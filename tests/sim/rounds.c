@@ -10,8 +10,10 @@
 
 enum { SYNCHRONOUS, STALE, PARAMETERS, SERVERS = 2, STALENESS = 2, MOST_ROUNDS = 512 };
 
+enum { JOIN, LEAVE, PUSH, PULL, ANSWER };
+
 typedef struct message {
-    enum { JOIN, LEAVE, PUSH, PULL, ANSWER } kind;
+    int kind;
     int parameter;
     int64_t round;
 } message;
