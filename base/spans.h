@@ -23,6 +23,7 @@ typedef enum gw_span_category {
     GW_SPAN_BACKWARD,
     GW_SPAN_GRADIENT,
     GW_SPAN_OPTIMIZER,
+    GW_SPAN_COLLECTIVE,
     GW_SPAN_CATEGORY_COUNT
 } gw_span_category;
 

@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* The length of the character that starts here, or 0 if it is not valid UTF-8. */
@@ -88,4 +89,13 @@ void gw_text_copy(char *to, size_t size, const char *from)
     size_t length = strnlen(from, size - 1);
     memcpy(to, from, length);
     to[length] = '\0';
+}
+
+void gw_text_append(char *text, size_t size, const char *format, ...)
+{
+    size_t length = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + length, size - length, format, arguments);
+    va_end(arguments);
 }

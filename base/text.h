@@ -18,3 +18,7 @@ bool gw_text_to_int(const char *text, int64_t low, int64_t high, int64_t *number
 
 /* Copies as much as fits, and always ends it. */
 void gw_text_copy(char *to, size_t size, const char *from);
+
+/* Prints as much as fits after the text that is there. The macro is for an array. */
+void gw_text_append(char *text, size_t size, const char *format, ...) GW_PRINTF(3, 4);
+#define GW_APPEND(array, ...) gw_text_append(array, sizeof(array), __VA_ARGS__)

@@ -57,17 +57,23 @@ gw_value *gw_float(gw_scope *scope, double number)
     return (gw_value *)scalar;
 }
 
+gw_blob *gw_blob_create(gw_scope *scope, gw_kind kind, size_t length)
+{
+    if (length > SIZE_MAX / 2)
+        return gw_scope_no_memory(scope);
+    gw_blob *blob = gw_value_create(scope, kind, sizeof *blob + length + 1, NULL);
+    if (blob)
+        blob->length = length;
+    return blob;
+}
+
 static gw_value *make_blob(gw_scope *scope, gw_kind kind, const void *bytes, size_t length)
 {
     if (!bytes && length)
         return gw_fail(scope, GW_ERR_INVALID, "expected %zu bytes, got NULL", length);
-    if (length > SIZE_MAX / 2)
-        return gw_scope_no_memory(scope);
-    gw_blob *blob = gw_value_create(scope, kind, sizeof *blob + length + 1, NULL);
-    if (blob && length) {
-        blob->length = length;
+    gw_blob *blob = gw_blob_create(scope, kind, length);
+    if (blob && length)
         memcpy(blob->bytes, bytes, length);
-    }
     return (gw_value *)blob;
 }
 

@@ -38,6 +38,9 @@ typedef struct gw_sequence {
 /* A zeroed struct that starts with a gw_value, owned by the scope. */
 void *gw_value_create(gw_scope *scope, gw_kind kind, size_t size, void (*destroy)(void *self));
 
+/* The bytes are for the caller to fill. */
+gw_blob *gw_blob_create(gw_scope *scope, gw_kind kind, size_t length);
+
 /* A list, a map or a sparse tensor. */
 gw_value *gw_sequence_create(gw_scope *scope, gw_kind kind, gw_args items);
 

@@ -55,9 +55,8 @@ void gw_batch_start(gw_batch *batch, const char *function, gw_call_flags flags)
     for (size_t i = 0; i < batch->calls.count && gw_ok(batch->scope) && await_way(batch, i); i++) {
         gw_batch_call *call = &batch->calls.items[i];
         gw_args args = gw_row_args(&call->args);
-        call->future = call->landing ? gw_call_into(batch->scope, call->to, function, args,
-                                                    call->landing->buffer)
-                                     : gw_call_start(batch->scope, call->to, function, args, flags);
+        call->future = gw_call_into(batch->scope, call->to, function, args, flags,
+                                    call->landing ? call->landing->buffer : NULL);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "autograd/ops.h"
 #include "client/checkpoint/checkpoint.h"
 #include "client/clip.h"
+#include "client/collective/mailbox.h"
 #include "client/gradients.h"
 #include "client/parameter.h"
 #include "client/rounds.h"
@@ -23,7 +24,8 @@ gw_node *gw_node_create(const gw_node_options *options)
             gw_holders_attach(node, &error) && gw_backward_attach(node, &error) &&
             gw_gradients_attach(node, &error) && gw_step_attach(node, &error) &&
             gw_clip_attach(node, &error) && gw_directory_attach(node, &error) &&
-            gw_rounds_attach(node, &error) && gw_loading_attach(node, &error))
+            gw_rounds_attach(node, &error) && gw_loading_attach(node, &error) &&
+            gw_groups_attach(node, &error))
             return node;
         gw_node_destroy(node, &error);
     }

@@ -25,6 +25,7 @@ static const char *const categories[GW_SPAN_CATEGORY_COUNT] = {
     [GW_SPAN_BACKWARD] = "backward",
     [GW_SPAN_GRADIENT] = "gradient",
     [GW_SPAN_OPTIMIZER] = "optimizer",
+    [GW_SPAN_COLLECTIVE] = "collective",
 };
 
 static void check(gw_trace_file *trace, bool written)

@@ -89,8 +89,9 @@ static bool measure(const session *self, const char *name)
 
 int gw_command_bench(int argc, char **argv)
 {
-    static char *usual[] = {"call", "call-rate",  "echo-4k",    "echo-1m",   "echo-64m",
-                            "rref", "split-step", "embed-step", "dense-step"};
+    static char *usual[] = {"call",       "call-rate",    "echo-4k",       "echo-1m",
+                            "echo-64m",   "rref",         "split-step",    "embed-step",
+                            "dense-step", "allreduce-4k", "allreduce-100m"};
     session self = {.milliseconds = 1500};
     const char *link = NULL;
     bool encrypt = false;
@@ -110,7 +111,7 @@ int gw_command_bench(int argc, char **argv)
         .summary =
             "Measures calls to a server, and prints a line for each workload: name, median, unit.\n"
             "They are call, call-rate, echo-SIZE (such as 17, 4k or 64m), rref, split-step,\n"
-            "embed-step, dense-step and workers-N.\n"
+            "embed-step, dense-step, allreduce-SIZE and workers-N.\n"
             "docs/performance.md says what each does.",
         .flags = flags,
     };

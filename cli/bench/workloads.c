@@ -1,5 +1,6 @@
 #include "cli/bench/workloads.h"
 
+#include "cli/bench/allreduce.h"
 #include "cli/bench/parameters.h"
 
 #include <math.h>
@@ -42,6 +43,7 @@ void gw_offer_bench_functions(gw_node *node)
     gw_register(node, "bench.echo", echo, NULL);
     gw_register(node, "bench.ones", ones, NULL);
     gw_register(node, "bench.front", front, NULL);
+    gw_register(node, GW_BENCH_REDUCE, gw_follow_allreduces, node);
 }
 
 gw_own_name gw_bench_name(gw_scope *scope, const gw_bench *bench, const char *ending)
@@ -186,6 +188,8 @@ static const gw_workload workloads[] = {
     {"split-step", 0, prepare_network, train, is_learning},
     {"embed-step", 0, gw_prepare_table, gw_step_table, gw_is_table_step_right},
     {"dense-step", 0, gw_prepare_dense, gw_step_dense, gw_is_dense_step_right},
+    {"allreduce-100m", 0, gw_prepare_large_allreduce, gw_step_allreduce, gw_is_allreduce_right},
+    {"allreduce-", 0, gw_prepare_allreduce, gw_step_allreduce, gw_is_allreduce_right},
     {GW_WORKERS_WORKLOAD, 1, NULL, call, is_one},
 };
 

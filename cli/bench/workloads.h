@@ -16,6 +16,8 @@ typedef struct gw_bench {
     gw_optimizer *adam;
     int64_t steps;
     gw_value *parameter, *batches; /* of ids */
+    gw_group *group;
+    gw_value *probes; /* a view of the input */
 } gw_bench;
 
 typedef struct gw_workload {

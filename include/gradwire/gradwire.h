@@ -9,6 +9,7 @@
 #include <gradwire/error.h>
 #include <gradwire/factories.h>
 #include <gradwire/future.h>
+#include <gradwire/group.h>
 #include <gradwire/hooks.h>
 #include <gradwire/io.h>
 #include <gradwire/module.h>

@@ -164,3 +164,23 @@ void gw_cpu_map(gw_op op, const gw_operands *in, gw_tensor *out)
     merge_dimensions(&map, tensors);
     gw_cpu_share_out(out->count, 2, map_range, &map);
 }
+
+void gw_cpu_combine(gw_op op, size_t count, void *out, gw_strand a, gw_strand b)
+{
+    gw_strand strands[STRANDS] = {a, b, a, [OUT] = {out, 1, a.dtype}};
+    mapping map = {.dtype = gw_dtype_widened(a.dtype), .operand_count = 2, .rank = 1};
+    map.loops = gw_cpu_loops_for(map.dtype);
+    map.loop = map.loops->maps[op];
+    if (a.dtype == map.dtype && b.dtype == map.dtype && a.stride == 1 && b.stride == 1) {
+        map.loop(count, out, a.first, b.first, a.first);
+        return;
+    }
+    map.dims[0] = (int64_t)count;
+    for (size_t k = 0; k < STRANDS; k++) {
+        map.first[k] = strands[k].first;
+        map.strides[k][0] = strands[k].stride;
+        map.dtypes[k] = strands[k].dtype;
+        map.sizes[k] = gw_dtype_size(strands[k].dtype);
+    }
+    map_range(&map, 0, count);
+}

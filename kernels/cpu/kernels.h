@@ -10,6 +10,8 @@ GW_OPS(GW_SKIP, GW_SKIP, GW_DECLARE_KERNEL, GW_SKIP)
 #undef GW_DECLARE_KERNEL
 
 void gw_cpu_map(gw_op op, const gw_operands *in, gw_tensor *out);
+/* A MAP of two operands over a row of bare elements, on this thread. `out` may be either. */
+void gw_cpu_combine(gw_op op, size_t count, void *out, gw_strand a, gw_strand b);
 
 /* What the threads of a kernel share. */
 typedef struct gw_cpu_job {

@@ -49,6 +49,7 @@ struct gw_link {
     bool is_dozing, is_spinning, has_rung, tick_is_due;
     atomic_bool is_woken;
     gw_error mistake;
+    gw_link_totals totals;
 
     /* The driver's. */
     LIST_HEAD(, gw_shared_connection) polled; /* those whose peers need not ring */

@@ -188,11 +188,18 @@ bool gw_link_send(gw_link *link, gw_connection *connection, const gw_packet *pac
     if (connection->failure)
         return false;
     connection->carrier->send(link, connection, packet);
+    link->totals.packets++;
+    link->totals.bytes += packet->length;
     connection->held_bytes += packet->length;
     if (++connection->held_packets >= connection->carrier->most_held_packets ||
         connection->held_bytes > MOST_HELD_BYTES)
         flush_connection(link, connection);
     return !connection->failure;
+}
+
+gw_link_totals gw_link_sent(const gw_link *link)
+{
+    return link->totals;
 }
 
 void gw_link_push(gw_link *link, gw_connection *connection, gw_haste haste)

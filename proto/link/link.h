@@ -71,6 +71,13 @@ void gw_link_push(gw_link *link, gw_connection *connection, gw_haste haste);
 void gw_link_hold(gw_link *link, unsigned prompt_pushes);
 void gw_link_flush(gw_link *link);
 
+/* Of all that it has sent. The bytes are without the packets' headers. */
+typedef struct gw_link_totals {
+    size_t packets, bytes;
+} gw_link_totals;
+
+gw_link_totals gw_link_sent(const gw_link *link);
+
 /* Gets the driver's attention. */
 void gw_link_wake(gw_link *link);
 

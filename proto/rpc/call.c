@@ -133,7 +133,7 @@ static void send_call(gw_scope *sender, uint32_t to, gw_envelope *envelope, gw_a
         gw_admission_give_back(sender->node, to, envelope);
 }
 
-static gw_future *start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                         gw_call_flags flags, gw_buffer *landing)
 {
     gw_future *future = gw_future_create(scope, GW_FUTURE_CALL);
@@ -159,13 +159,7 @@ static gw_future *start(gw_scope *scope, uint32_t to, const char *function, gw_a
 gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                          gw_call_flags flags)
 {
-    return start(scope, to, function, args, flags, NULL);
-}
-
-gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_args args,
-                        gw_buffer *landing)
-{
-    return start(scope, to, function, args, GW_WITHOUT_CONTEXT, landing);
+    return gw_call_into(scope, to, function, args, flags, NULL);
 }
 
 void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args args,

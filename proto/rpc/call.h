@@ -18,10 +18,10 @@ typedef enum gw_call_flags {
 /* Any failure but lack of memory goes to the future. */
 gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                          gw_call_flags flags);
-/* The same, without a context. If the result is a large tensor of the landing's size, it may arrive
- * there, which saves a copy. The landing may be NULL. */
+/* The same. If the result is a large tensor of the landing's size, it may arrive there, which saves
+ * a copy. The landing may be NULL. */
 gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_args args,
-                        gw_buffer *landing);
+                        gw_call_flags flags, gw_buffer *landing);
 gw_value *gw_call_and_wait(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                            gw_call_flags flags);
 /* No reply comes: the callee keeps the result under this number, or drops it if that is 0. A

@@ -2,6 +2,8 @@
 
 #include "proto/rpc/call.h"
 
+enum { TIME_TO_EXPLAIN_MS = 1000 };
+
 static void destroy_future(void *self)
 {
     gw_future *future = self;
@@ -213,6 +215,8 @@ gw_value *gw_wait(gw_scope *scope, gw_future *future)
     gw_time deadline = future->kind == GW_FUTURE_PROMISE && !scope->has_deadline
                            ? gw_deadline_after(future->node->settings.timeout_ms)
                            : scope->deadline;
+    if (future->gives_up_at && future->gives_up_at <= deadline && deadline != GW_NEVER)
+        deadline = gw_later_by(deadline, TIME_TO_EXPLAIN_MS);
     gw_error error;
     bool done = await(future, scope, deadline, &error);
     if (done && spans)

@@ -20,6 +20,9 @@ struct gw_future {
     atomic_size_t keepers; /* its scope, and each gw_future_keep */
     gw_adapter *adapt;     /* may be NULL; set by the starter before it shares the future */
     gw_value *subject;     /* held */
+    /* Like `adapt`. If not 0, it fails soon after this time, with a better reason than a waiter
+     * could give. */
+    gw_time gives_up_at;
 
     /* A call's. */
     void *context; /* held; the reply's tensors are recorded in it */

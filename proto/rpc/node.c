@@ -43,10 +43,13 @@ static gw_value *serve_counters(gw_scope *scope, gw_args args, void *unused)
     pthread_mutex_lock(&node->lock);
     size_t pending = node->pending.count;
     size_t round_trips = node->round_trips;
+    gw_link_totals sent = gw_link_sent(node->link);
     pthread_mutex_unlock(&node->lock);
     gw_row counters = {.scope = scope};
     gw_add_counter(&counters, "pending_calls", pending);
     gw_add_counter(&counters, "round_trips", round_trips);
+    gw_add_counter(&counters, "packets_sent", sent.packets);
+    gw_add_counter(&counters, "bytes_sent", sent.bytes);
     uint64_t ended = node->tasks_ended;
     gw_add_counter(&counters, "tasks", node->tasks_begun - ended);
     for (size_t i = 0; i < node->services.count; i++) {

@@ -6,11 +6,11 @@ static void each_workload_gives_a_line_on_each_link(void **state)
 {
     (void)state;
     const char *links[] = {"shm", "tcp"};
-    const char *names[] = {"call", "call-rate",  "echo-17",  "echo-1m",
-                           "rref", "split-step", "workers-3"};
+    const char *names[] = {"call",       "call-rate", "echo-17",      "echo-1m",     "rref",
+                           "split-step", "workers-3", "allreduce-4k", "allreduce-3m"};
     for (size_t i = 0; i < GW_COUNT_OF(links); i++) {
         assert_int_equal(run("gradwire bench --link %s --ms 5 call call-rate echo-17 echo-1m rref "
-                             "split-step workers-3",
+                             "split-step workers-3 allreduce-4k allreduce-3m",
                              links[i]),
                          0);
         char *at = (char *)last_output();

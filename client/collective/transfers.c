@@ -1,0 +1,71 @@
+#include "client/collective/transfers.h"
+
+#include "client/collective/post.h"
+#include "client/collective/ranks.h"
+
+gw_stretch gw_stretch_of(const gw_tensor *contiguous)
+{
+    size_t width = gw_dtype_size(contiguous->layout.dtype);
+    return (gw_stretch){contiguous->root->buffer, (size_t)contiguous->offset * width,
+                        contiguous->count * width};
+}
+
+static gw_buffer *slice_for(gw_scope *scope, gw_stretch stretch)
+{
+    return gw_scope_own(scope, gw_buffer_slice(stretch.buffer, stretch.offset, stretch.length));
+}
+
+gw_future *gw_transfer_ask(gw_scope *scope, gw_group *group, size_t from, gw_stretch place)
+{
+    return gw_post_ask(scope, group, from, GW_ARGS(gw_int(scope, (int64_t)place.length)),
+                       place.buffer ? slice_for(scope, place) : NULL);
+}
+
+gw_stretch gw_transfer_take(gw_scope *scope, gw_group *group, gw_future *asked, gw_stretch place)
+{
+    const gw_tensor *came = gw_if_tensor(gw_post_reply(scope, group, asked));
+    if (!came || !gw_has_elements(came) || came->buffer->size != place.length) {
+        gw_fail(scope, GW_ERR_PROTOCOL, "a rank did not send the %zu bytes that it was asked for",
+                place.length);
+        return (gw_stretch){0};
+    }
+    if (!place.buffer)
+        return gw_stretch_of(came);
+    if (came->buffer->bytes != gw_stretch_bytes(place))
+        memcpy(gw_stretch_bytes(place), came->buffer->bytes, place.length);
+    return place;
+}
+
+void gw_transfer_give(gw_scope *scope, gw_group *group, size_t to, gw_stretch bytes)
+{
+    gw_scope giving; /* so that nothing holds the bytes for longer than the channel does */
+    gw_scope_init_child(&giving, scope);
+    gw_args content;
+    gw_request *letter = gw_post_read(&giving, group, to, &content);
+    if (letter && (content.count != 1 || gw_kind_of(content.items[0]) != GW_INT ||
+                   gw_as_int(&giving, content.items[0]) != (int64_t)bytes.length))
+        gw_fail(&giving, GW_ERR_PROTOCOL, "%s did not ask for the next %zu bytes",
+                GW_SHOW_RANK(group, to), bytes.length);
+    gw_layout layout = {GW_U8, GW_DEVICE_CPU, 1, {(int64_t)bytes.length}};
+    gw_buffer *slice = gw_ok(&giving) ? slice_for(&giving, bytes) : NULL;
+    gw_tensor *piece = slice ? gw_tensor_over(&giving, &layout, slice) : NULL;
+    if (piece) {
+        gw_request_finish(gw_object_retain(letter), &piece->value);
+        gw_post_flush(group);
+    }
+    gw_scope_leave_child(&giving, scope, NULL);
+}
+
+void gw_transfer_thank(gw_scope *scope, gw_group *group, size_t giver)
+{
+    gw_post_send(scope, group, giver, GW_NO_ARGS);
+    gw_post_flush(group);
+}
+
+void gw_transfer_await_thanks(gw_scope *scope, gw_group *group, size_t getter)
+{
+    gw_args content;
+    if (gw_post_read(scope, group, getter, &content) && content.count)
+        gw_fail(scope, GW_ERR_PROTOCOL, "%s asked for more than there is",
+                GW_SHOW_RANK(group, getter));
+}
