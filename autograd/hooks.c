@@ -39,6 +39,39 @@ void gw_hook_op(gw_scope *scope, gw_value *result, gw_op_hook *hook, void *data)
     add_hook(scope, result, (gw_hook){.on_op = hook, .data = data});
 }
 
+static gw_entry *entry_if_used(gw_context *context, const gw_tensor *leaf)
+{
+    pthread_mutex_lock(&context->lock);
+    gw_entry *entry = gw_tape_find(&context->tape, leaf);
+    pthread_mutex_unlock(&context->lock);
+    return entry;
+}
+
+bool gw_hook_if_used(gw_scope *scope, gw_tensor *leaf, gw_tensor_hook *hook, void *data)
+{
+    if (!gw_ok(scope) || !entry_if_used(scope->context, leaf))
+        return false;
+    gw_hook_tensor(scope, &leaf->value, hook, data);
+    return gw_ok(scope);
+}
+
+void gw_unhook(gw_context *context, const gw_tensor *leaf, const void *data)
+{
+    gw_scope locking;
+    gw_scope_init(&locking, NULL, NULL);
+    gw_entry *entry = entry_if_used(context, leaf);
+    if (entry && gw_context_lock_backward(&locking, context)) {
+        size_t kept = 0;
+        GW_EACH_OF (const gw_hook, hook, entry->hooks) {
+            if (hook->data != data)
+                entry->hooks.items[kept++] = *hook;
+        }
+        entry->hooks.count = kept;
+        gw_context_unlock_backward(context);
+    }
+    gw_scope_clear(&locking);
+}
+
 void gw_hook_saved(gw_scope *scope, gw_transform *pack, gw_transform *unpack, void *data)
 {
     if (!pack != !unpack)

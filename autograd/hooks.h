@@ -1,7 +1,12 @@
-/* Running the hooks of an entry. */
+/* The hooks of an entry. */
 #pragma once
 
-#include "autograd/tape.h"
+#include "autograd/context.h"
+
+/* As gw_hook_tensor, but false, with no error, for a leaf that the context has not used. */
+bool gw_hook_if_used(gw_scope *scope, gw_tensor *leaf, gw_tensor_hook *hook, void *data);
+/* Removes the leaf's hooks that have that data. None is running when it returns. */
+void gw_unhook(gw_context *context, const gw_tensor *leaf, const void *data);
 
 /* They may replace the gradient, which is held. */
 void gw_run_tensor_hooks(gw_scope *scope, const gw_entry *entry, gw_value **gradient);

@@ -5,9 +5,9 @@
 #include "autograd/step_back.h"
 
 typedef struct task {
-    gw_entry *entry;    /* NULL if the pass does not reach it */
-    size_t waiting_for; /* contributions, with or without a gradient */
-    struct task *next_ready;
+    gw_entry *entry;           /* NULL if the pass does not reach it */
+    size_t waiting_for;        /* contributions, with or without a gradient */
+    struct task *left, *right; /* in the heap of those that are ready */
 } task;
 
 typedef struct edge_key {
@@ -49,13 +49,29 @@ static void answer(gw_outbox *out, uint32_t peer, uint64_t edge, gw_value *gradi
     gw_row_add(&letter->answers, gw_int(scope, 0));
 }
 
+/* A skew heap with the latest entry on top. So a weight has its gradient as soon as the pass has
+ * gone back past its first use, and that can be on its way while the rest is computed. */
+static task *merged(task *a, task *b)
+{
+    task *top = NULL;
+    task **place = &top;
+    while (a && b) {
+        task *later = a > b ? a : b;
+        b = a > b ? b : a;
+        a = later->right;
+        later->right = later->left;
+        *place = later;
+        place = &later->left;
+    }
+    *place = a ? a : b;
+    return top;
+}
+
 static void count_off(gw_pass *pass, const gw_entry *entry)
 {
     task *target = &pass->tasks[entry->index];
-    if (--target->waiting_for == 0) {
-        target->next_ready = pass->ready;
-        pass->ready = target;
-    }
+    if (--target->waiting_for == 0)
+        pass->ready = merged(pass->ready, target);
 }
 
 void gw_pass_seed(gw_pass *pass, const gw_entry *root, gw_value *gradient, gw_outbox *out)
@@ -186,7 +202,7 @@ void gw_pass_run(gw_pass *pass, gw_outbox *out)
         if (out->is_unwanted && out->is_unwanted(out->scope))
             gw_fail(out->scope, GW_ERR_CANCELLED, "the pass was given up");
         task *current = pass->ready;
-        pass->ready = current->next_ready;
+        pass->ready = merged(current->left, current->right);
         take_turn(pass, current->entry, out);
     }
     if (!pass->unfinished)

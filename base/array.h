@@ -32,6 +32,12 @@ static inline size_t gw_smaller(size_t a, size_t b)
 #define GW_PUSH(array, ...)                                                                        \
     (GW_RESERVE(array, 1) && ((array).items[(array).count++] = (__VA_ARGS__), true))
 
+/* `each` points at one item after another. */
+// NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them
+#define GW_EACH_OF(type, each, array)                                                              \
+    for (type *each = (array).items; (array).count && each < (array).items + (array).count; each++)
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* Fills the hole with the last item. */
 #define GW_REMOVE_AT(array, index) ((array).items[index] = (array).items[--(array).count])
 

@@ -61,6 +61,19 @@ static gw_value *sum_over_holders(gw_scope *scope, gw_value *name, gw_args holde
     return total ? gw_scope_own(scope, total) : gw_nil(scope);
 }
 
+static gw_args holders_of(gw_scope *scope, gw_value *name)
+{
+    return gw_list_arg(scope, gw_holders_of(scope, GW_ARGS(name)), 0);
+}
+
+gw_value *gw_take_gradient(gw_scope *scope, gw_value *parameter)
+{
+    gw_value *name = gw_leaf_of(scope, parameter);
+    gw_value *gradient = sum_over_holders(scope, name, holders_of(scope, name), true);
+    gw_forget_holders(scope, GW_ARGS(name));
+    return gradient;
+}
+
 static gw_value *find_gradient(gw_scope *scope, gw_value *of)
 {
     if (gw_kind_of(of) != GW_REFERENCE)
@@ -71,8 +84,7 @@ static gw_value *find_gradient(gw_scope *scope, gw_value *of)
     if (!gw_is_parameter(of))
         return ask(scope, reference->owner, of, false);
     gw_value *name = gw_leaf_of(scope, of);
-    return sum_over_holders(scope, name, gw_list_arg(scope, gw_holders_of(scope, GW_ARGS(name)), 0),
-                            false);
+    return sum_over_holders(scope, name, holders_of(scope, name), false);
 }
 
 gw_value *gw_gradient(gw_scope *scope, gw_value *of)

@@ -20,6 +20,11 @@ GW_API gw_value *gw_read_idx(gw_scope *scope, const char *uri);
 /* A vocabulary: a list with the word of each line that is not blank, without any count after it. */
 GW_API gw_value *gw_read_words(gw_scope *scope, const char *uri);
 
+/* A safetensors file as a map from names to tensors, and the other way. Neither needs a node. The
+ * map comes back with wider types first. A failure leaves any earlier file as it was. */
+GW_API gw_value *gw_read_tensors(gw_scope *scope, const char *uri);
+GW_API void gw_write_tensors(gw_scope *scope, const char *uri, gw_value *tensors);
+
 /* Later versions may add more. */
 typedef enum gw_file_format {
     GW_FORMAT_AUTO = 0,        /* by the content for an import, and by the name for an export */
