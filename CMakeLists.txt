@@ -91,9 +91,10 @@ add_library(gradwire_static STATIC ${objects})
 target_link_libraries(gradwire_static PUBLIC gradwire_internals)
 
 # A demo sees the public headers alone. It is built on its own, and again into the command.
+# Later arguments are the files that it borrows from another.
 function(add_demo name folder)
     file(GLOB files CONFIGURE_DEPENDS examples/${folder}/*.c)
-    add_executable(${name} ${files})
+    add_executable(${name} ${files} ${ARGN})
     target_link_libraries(${name} PRIVATE gradwire::gradwire m)
     add_library(demo_${folder} OBJECT ${files})
     target_include_directories(demo_${folder} PRIVATE include)
@@ -102,9 +103,12 @@ function(add_demo name folder)
 endfunction()
 add_demo(fashion-mnist fashion_mnist)
 add_demo(word2vec word2vec)
+add_demo(data-parallel data_parallel examples/fashion_mnist/data.c)
 
 add_executable(fit_line examples/fit_line/fit_line.c)
 target_link_libraries(fit_line PRIVATE gradwire::gradwire)
+add_executable(hybrid examples/hybrid/hybrid.c)
+target_link_libraries(hybrid PRIVATE gradwire::gradwire)
 
 add_library(transformer_model OBJECT examples/transformer/alone.c examples/transformer/model.c
                                      examples/transformer/stages.c)

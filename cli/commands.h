@@ -18,6 +18,8 @@ int gw_command_keygen(int argc, char **argv);
 int gw_example_fashion_mnist(int argc, char **argv);
 #define GW_WORD2VEC_COMMAND "word2vec-node"
 int gw_example_word2vec(int argc, char **argv);
+#define GW_DATA_PARALLEL_COMMAND "data-parallel-node"
+int gw_example_data_parallel(int argc, char **argv);
 
 /* What `gradwire bench workers-N` runs in each of its workers. */
 #define GW_BENCH_WORKER_COMMAND "bench-worker"

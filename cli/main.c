@@ -25,6 +25,7 @@ static const struct {
     {GW_BENCH_WORKER_COMMAND, gw_command_bench_worker, NULL},
     {GW_FASHION_MNIST_COMMAND, gw_example_fashion_mnist, NULL},
     {GW_WORD2VEC_COMMAND, gw_example_word2vec, NULL},
+    {GW_DATA_PARALLEL_COMMAND, gw_example_data_parallel, NULL},
 };
 
 static void print_help(FILE *to)

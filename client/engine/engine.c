@@ -213,8 +213,8 @@ void gw_engine_add(gw_scope *scope, gw_engine *engine, gw_value *weights,
         return;
     gw_scope adding;
     gw_scope_init_plain(&adding, scope);
-    gw_optimizer_options settings = GW_SGD();
-    if (gw_options_read(&settings, optimizer, "GW_SGD, GW_ADAM or their like", &adding.error))
+    gw_optimizer_options settings = {.size = sizeof settings};
+    if (gw_options_read(&settings, optimizer, "GW_SGD or its like", &adding.error) && optimizer)
         gw_hyperparameters_check(&adding, &settings);
     size_t weights_before = engine->weights.count;
     size_t served_before = engine->served.count;

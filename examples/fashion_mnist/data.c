@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 /* Copies of the data set differ in how they spell the names. */
 static gw_value *read_file(gw_scope *scope, const char *place, const char *set, const char *kind,
@@ -64,4 +65,24 @@ images select_images(gw_scope *scope, images all, gw_value *indices)
         gw_mul(scope, gw_sub(scope, pixels, gw_float(scope, mean)), gw_float(scope, 1 / deviation));
     return (images){gw_size(scope, indices, 0), pixels,
                     gw_index_select(scope, all.labels, 0, indices)};
+}
+
+images all_images(gw_scope *scope, images all)
+{
+    return select_images(scope, all, gw_arange(scope, GW_I64, 0, (double)all.count, 1));
+}
+
+void report_accuracy(gw_scope *scope, gw_value *logits, gw_value *labels)
+{
+    gw_value *is_right = gw_eq(scope, gw_argmax(scope, logits, 1), labels);
+    double share = gw_as_float(scope, gw_mean(scope, gw_cast(scope, is_right, GW_F64)));
+    if (gw_scope_status(scope) == GW_OK)
+        printf("test accuracy %.4f\n", share);
+}
+
+double seconds(void)
+{
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }

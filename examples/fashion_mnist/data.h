@@ -18,3 +18,9 @@ images load_images(gw_scope *scope, const char *place, const char *set);
 
 /* Some of them, with pixels that are floats of mean 0 and deviation 1. */
 images select_images(gw_scope *scope, images all, gw_value *indices);
+images all_images(gw_scope *scope, images all);
+
+/* Prints the share of the labels that the logits get right. */
+void report_accuracy(gw_scope *scope, gw_value *logits, gw_value *labels);
+
+double seconds(void);

@@ -10,7 +10,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { LAYERS = 4, LAYERS_ON_SERVERS = 2 };
 static const int64_t widths[LAYERS + 1] = {PIXELS, 256, 128, 100, CLASSES};
@@ -104,25 +103,6 @@ static network build(gw_scope *scope, gw_node *node, gw_generator *random, int64
     return net;
 }
 
-static double accuracy(gw_scope *scope, gw_generator *random, const network *net, images data)
-{
-    images all = select_images(scope, data, gw_randperm(scope, random, data.count));
-    gw_value *guesses = gw_argmax(scope, forward(scope, net, all.pixels), 1);
-    const int64_t *label = gw_tensor_data(scope, all.labels, GW_I64);
-    const int64_t *guess = gw_tensor_data(scope, guesses, GW_I64);
-    int64_t right = 0;
-    for (int64_t i = 0; guess && i < all.count; i++)
-        right += guess[i] == label[i];
-    return (double)right / (double)all.count;
-}
-
-static double seconds(void)
-{
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static gw_status work(gw_node *node, uint64_t seed, int64_t epochs, const char *place)
 {
     gw_scope *scope = gw_scope_begin(node, NULL);
@@ -135,8 +115,7 @@ static gw_status work(gw_node *node, uint64_t seed, int64_t epochs, const char *
         printf("training on %" PRId64 " images; servers: %d, workers: %d\n", training.count,
                gw_node_count(node, GW_ROLE_SERVER), gw_node_count(node, GW_ROLE_WORKER));
 
-    /* After a restore, the count of steps says where to go on. All read it before any adds to it.
-     */
+    /* After a restore, the steps say where to go on. All read them before any adds to them. */
     int64_t done = (int64_t)gw_optimizer_get(scope, net.adam, "steps");
     int64_t batches = (training.count + net.batch_size - 1) / net.batch_size;
     gw_barrier(scope, gw_nil(scope));
@@ -155,9 +134,10 @@ static gw_status work(gw_node *node, uint64_t seed, int64_t epochs, const char *
             printf("epoch %" PRId64 "/%" PRId64 "  loss %.4f  %.0f samples/s\n", epoch, epochs,
                    loss, (double)(training.count - first * net.batch_size) / (seconds() - start));
     }
-    double score = reports ? accuracy(scope, random, &net, test) : 0;
-    if (reports && gw_scope_status(scope) == GW_OK)
-        printf("test accuracy %.4f\n", score);
+    if (reports) {
+        test = all_images(scope, test);
+        report_accuracy(scope, forward(scope, &net, test.pixels), test.labels);
+    }
     return gw_scope_end(scope);
 }
 

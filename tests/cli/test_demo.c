@@ -3,6 +3,7 @@
 #include "tests/support/shell.h"
 
 #include <jansson.h>
+#include <signal.h>
 
 static double last_line_accuracy(void)
 {
@@ -37,6 +38,55 @@ static void one_worker_repeats_exactly_however_the_files_and_servers_are_arrange
     assert_string_equal(last_output(), first);
     assert_int_equal(run(LOSSES, "--data plain --seed 2"), 0);
     assert_string_not_equal(last_output(), first);
+}
+
+static double last_loss(const char *flags)
+{
+    assert_int_equal(run("gradwire demo data-parallel --data small --epochs 2 %s", flags), 0);
+    assert_true(last_line_accuracy() > 0.9);
+    return strtod(strstr(last_output(), "2/2  loss ") + strlen("2/2  loss "), NULL);
+}
+
+static void data_parallel_learns_alike_on_any_number_of_workers(void **state)
+{
+    (void)state;
+    write_small_data_set("small");
+    double alone = last_loss("--workers 1");
+    assert_contains(last_output(), "[worker0] step 7  loss ");
+    assert_contains(last_output(), "  lr 0.001  momentum 0.9  ms: forward ");
+    assert_near(last_loss("--workers 3 --servers 1"), alone, 2e-4);
+    assert_near(last_loss("--workers 8"), alone, 2e-4); /* the last batch has 7 images */
+    assert_near(last_loss("--compress bf16"), alone, 0.01);
+    assert_int_equal(run("gradwire demo data-parallel --compress zip"), 2);
+    assert_contains(last_output(), "takes f16 or bf16");
+    assert_int_equal(run("gradwire demo --servers 0"), 2);
+}
+
+#define LONG_RUN "gradwire demo data-parallel --data small --epochs 12 "
+
+static void data_parallel_stops_and_resumes_without_a_trace(void **state)
+{
+    (void)state;
+    write_small_data_set("small");
+    command job = start_command("exec " LONG_RUN "--checkpoint kept --restore kept");
+    assert_eventually(strstr(output_of(&job), "epoch 1/"));
+    kill(job.process, SIGTERM);
+    finish_command(&job);
+    assert_int_equal(run(LONG_RUN "--checkpoint kept --restore kept"), 0);
+    assert_contains(last_output(), "resuming after ");
+    assert_int_equal(run(LONG_RUN "--checkpoint straight"), 0);
+    assert_int_equal(run("for f in kept straight; do /usr/bin/python3 -c 'import json, sys; "
+                         "print(json.load(sys.stdin)[\"metadata\"])' "
+                         "<$(ls $f/*/manifest.json | tail -1) >$f.state; done; "
+                         "grep -q layer3.bias kept.state && cmp kept.state straight.state"),
+                     0);
+}
+
+static void the_hybrid_example_learns(void **state)
+{
+    (void)state;
+    assert_int_equal(run("gradwire run --servers 2 --workers 2 -- hybrid"), 0);
+    assert_contains(last_output(), "[worker1] 128 of the next 128 are right");
 }
 
 static void bad_data_is_named(void **state)
@@ -149,6 +199,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_epoch_of_the_real_data_learns),
         cmocka_unit_test(one_worker_repeats_exactly_however_the_files_and_servers_are_arranged),
+        cmocka_unit_test(data_parallel_learns_alike_on_any_number_of_workers),
+        cmocka_unit_test(data_parallel_stops_and_resumes_without_a_trace),
+        cmocka_unit_test(the_hybrid_example_learns),
         cmocka_unit_test(bad_data_is_named),
         cmocka_unit_test(the_trace_has_a_track_a_process_and_an_arrow_for_each_call_and_gradient),
         cmocka_unit_test(a_server_killed_in_mid_run_is_named_and_the_trace_survives),

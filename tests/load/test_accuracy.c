@@ -23,6 +23,18 @@ static void five_seeds_reach_the_published_accuracy_on_one_two_and_four_workers(
     }
 }
 
+static void data_parallel_reaches_it_too_with_and_without_compression(void **state)
+{
+    (void)state;
+    for (int trial = 0; trial < 6; trial++) {
+        const char *flags = trial % 2 ? "--compress bf16" : "";
+        assert_int_equal(run("gradwire demo data-parallel --seed %d %s", 1 + trial / 2, flags), 0);
+        double score = strtod(strrchr(last_output(), ' '), NULL);
+        print_message("seed %d %s: %.4f\n", 1 + trial / 2, flags, score);
+        assert_true(score >= 0.8833);
+    }
+}
+
 static void word2vec_tells_synonyms_on_two_servers_and_two_workers(void **state)
 {
     (void)state;
@@ -36,6 +48,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(five_seeds_reach_the_published_accuracy_on_one_two_and_four_workers),
+        cmocka_unit_test(data_parallel_reaches_it_too_with_and_without_compression),
         cmocka_unit_test(word2vec_tells_synonyms_on_two_servers_and_two_workers),
     };
     enter_sandbox();
