@@ -36,6 +36,7 @@ int gw_command_demo(int argc, char **argv)
     const char *data = NULL;
     const char *wordnet = NULL;
     const char *compression = NULL;
+    const char *state = NULL;
     const gw_flag flags[] = {
         {"servers", "N", "how many servers (default 2, or 0)", .number = &job.servers,
          .high = GW_MOST_PROCESSES},
@@ -49,6 +50,8 @@ int gw_command_demo(int argc, char **argv)
          .text = &data},
         {"wordnet", "FOLDER", "WordNet's data files, for word2vec's score", .text = &wordnet},
         {"compress", "TYPE", "f16 or bf16, for data-parallel's gradients", .text = &compression},
+        {"state", "FILE", "data-parallel writes it after each epoch, and resumes from it",
+         .text = &state},
         GW_KEEPING_FLAGS(job.keeping),
         {"trace", "FILE", "write a Chrome trace of the whole job", .text = &job.trace_file},
         GW_ENCRYPT_FLAG(&job.encrypts),
@@ -72,8 +75,10 @@ int gw_command_demo(int argc, char **argv)
         gw_misuse(argv[0], "one demo runs at a time, so '%s' is a word too many", argv[first + 1]);
     if (wordnet && chosen != WORD2VEC)
         gw_misuse(argv[0], "--wordnet is for word2vec");
-    if (compression && chosen != DATA_PARALLEL)
-        gw_misuse(argv[0], "--compress is for data-parallel");
+    if ((compression || state) && chosen != DATA_PARALLEL)
+        gw_misuse(argv[0], "--compress and --state are for data-parallel");
+    if ((job.keeping.folder || job.keeping.restore) && chosen == DATA_PARALLEL)
+        gw_misuse(argv[0], "data-parallel keeps nothing on servers, so it saves with --state FILE");
     if (compression && strcmp(compression, "f16") != 0 && strcmp(compression, "bf16") != 0)
         gw_misuse(argv[0], "--compress takes f16 or bf16, not '%s'", compression);
     if (!job.servers && chosen != DATA_PARALLEL)
@@ -81,7 +86,8 @@ int gw_command_demo(int argc, char **argv)
     job.servers = job.servers < 0 ? demos[chosen].servers : job.servers;
     job.has_custom_servers = chosen == FASHION_MNIST;
     epochs = epochs ? epochs : demos[chosen].epochs;
-    const char *last = wordnet ? wordnet : compression;
+    const char *own_option = wordnet ? wordnet : compression;
+    own_option = own_option || !state ? own_option : "f32";
 
     char seed_text[24];
     char epochs_text[24];
@@ -91,8 +97,9 @@ int gw_command_demo(int argc, char **argv)
                              demos[chosen].command,
                              seed_text,
                              epochs_text,
-                             (char *)(data || !last ? data : ""),
-                             (char *)last,
+                             (char *)(data || !own_option ? data : ""),
+                             (char *)own_option,
+                             (char *)state,
                              NULL};
     if (job.trace_file) /* now, so that the score stays the last line */
         printf("the trace goes to %s; open it at https://ui.perfetto.dev\n", job.trace_file);

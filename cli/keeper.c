@@ -162,8 +162,7 @@ static gw_value *plan_of(gw_scope *scope, const gw_keeping *keeping)
 static void save(gw_scope *scope, gw_value *plan)
 {
     gw_args fields = gw_items(scope, plan);
-    if (!gw_items(scope, gw_list_parameters(scope)).count &&
-        gw_kind_of(gw_metadata(scope)) == GW_NIL)
+    if (!gw_items(scope, gw_list_parameters(scope)).count)
         return;
     gw_value *uri = gw_save_checkpoint(
         scope, gw_string_arg(scope, fields, 0),

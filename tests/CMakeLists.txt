@@ -14,7 +14,7 @@ target_link_libraries(peer PRIVATE test_support)
 string(JOIN "|" on_both_links
        "^proto/(budget|calls|futures|joining|leases|members|shutdown)" "^rref/" 
        "^autograd/(distributed|across|scenarios|references)" "^server/(blocks|parameters|rounds|tables|troubles)" "^client/"
-       "^memory/sweep" "^load/(deaths|endurance|floods|huge_tensor|idling|interleaving|many_nodes)")
+       "^memory/(groups|sweep)" "^load/(allreduce|deaths|endurance|floods|huge_tensor|idling|interleaving|many_nodes)")
 
 # Each FOLDER/test_NAME.c is the test FOLDER/NAME, labelled with its folder.
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
@@ -51,6 +51,11 @@ add_executable(floors bench/floors.c)
 target_link_libraries(floors PRIVATE gradwire_static)
 add_executable(transformer_step bench/transformer.c)
 target_link_libraries(transformer_step PRIVATE transformer_model gradwire_static)
+pkg_check_modules(open_mpi QUIET IMPORTED_TARGET ompi-c)
+if(open_mpi_FOUND AND NOT GRADWIRE_SANITIZE)
+    add_executable(mpi_allreduce bench/mpi_allreduce.c)
+    target_link_libraries(mpi_allreduce PRIVATE PkgConfig::open_mpi)
+endif()
 
 add_subdirectory(fuzz)
 add_subdirectory(memory)

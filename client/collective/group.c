@@ -4,6 +4,8 @@
 #include "proto/rpc/call.h"
 #include "proto/store/barrier.h"
 
+#include <libdeflate.h>
+
 static void destroy_group(void *self)
 {
     gw_group *group = self;
@@ -15,19 +17,19 @@ static void destroy_group(void *self)
 static void introduce(gw_scope *scope, gw_group *group)
 {
     gw_row ids = {.scope = scope};
-    uint64_t order = 0;
+    uint32_t order = 0;
     for (size_t rank = 0; rank < group->size; rank++) {
-        gw_row_add(&ids, gw_int(scope, gw_group_id_at(group, rank)));
-        order = gw_dict_mix(order, gw_group_id_at(group, rank));
+        uint32_t id = gw_group_id_at(group, rank);
+        gw_row_add(&ids, gw_int(scope, id));
+        order = libdeflate_crc32(order, &id, sizeof id);
     }
-    gw_value *own =
-        gw_list(scope, GW_ARGS(gw_int(scope, group->number), gw_int(scope, (int64_t)order)));
+    gw_value *own = gw_list(scope, GW_ARGS(gw_int(scope, group->number), gw_int(scope, order)));
     gw_value *all = gw_exchange_among(scope, gw_list(scope, gw_row_args(&ids)), GW_GROUP_TAG, own);
     for (size_t rank = 0; rank < group->size && gw_ok(scope); rank++) {
         gw_seat *seat = &group->seats[rank];
         gw_args said = gw_list_in(scope, all, seat->member->name);
         int64_t number = gw_int_arg(scope, said, 0, 1, INT64_MAX);
-        if (gw_as_int(scope, gw_arg(scope, said, 1)) != (int64_t)order)
+        if (gw_as_int(scope, gw_arg(scope, said, 1)) != order)
             gw_fail(scope, GW_ERR_INVALID, "%s lists the members in another order",
                     seat->member->name);
         pthread_mutex_lock(&group->node->lock);

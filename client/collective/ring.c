@@ -4,8 +4,9 @@
 #include "client/collective/reducers.h"
 
 /* A step is one hop of one piece. LANES pieces go round side by side, so a step passes on what came
- * LANES steps before it. A rank asks further ahead than that, or the ring would wait on itself. */
-enum { PIECE_BYTES = 256 << 10, LANES = 4, MOST_ASKED = 2 * LANES };
+ * LANES steps before it. A rank asks further ahead than that, or the ring would wait on itself.
+ * The first two are part of the protocol. */
+enum { PIECE_BYTES = 512 << 10, LANES = 4, MOST_ASKED = 2 * LANES };
 
 typedef struct inbound {
     gw_scope scope; /* holds the piece from when it is asked for until it has been passed on */

@@ -3,8 +3,12 @@
 #include "client/collective/post.h"
 #include "client/collective/ranks.h"
 
-/* Every rank gets every other's elements, so past these a ring is quicker. */
-enum { MOST_BROUGHT = 32 << 10, MOST_BROUGHT_BY_ALL = 1 << 20 };
+/* Every rank gets every other's elements, so past this a ring is quicker. The ring's hops grow with
+ * the group as those bytes do, so in all but the smallest and the largest it is the same. */
+static size_t most_brought(size_t ranks)
+{
+    return ranks < 8 ? (256 << 10) / ranks : gw_smaller(32 << 10, (1 << 20) / ranks);
+}
 
 /* An answer travels as bytes: this, each tensor's first size, and the elements or the reason. */
 typedef struct heading {
@@ -34,9 +38,9 @@ static heading heading_of(const gw_collective *self, size_t *brought)
     size_t bytes = 0;
     for (size_t i = 0; i < self->give_count; i++)
         bytes += bytes_in(self->gives[i]);
-    head.brings_elements =
-        gw_is_giver(self, self->group->rank) && layout->device == GW_DEVICE_CPU &&
-        bytes <= gw_smaller(MOST_BROUGHT, MOST_BROUGHT_BY_ALL / self->group->size);
+    head.brings_elements = gw_is_giver(self, self->group->rank) &&
+                           layout->device == GW_DEVICE_CPU &&
+                           bytes <= most_brought(self->group->size);
     *brought = head.brings_elements ? bytes : 0;
     return head;
 }

@@ -1,5 +1,4 @@
-/* The bucket hooks that come with the library. They use the public API alone, as a program's would.
- */
+/* The library's own bucket hooks. They use the public API alone, as a program's would. */
 #include <gradwire/engine.h>
 #include <gradwire/ops.h>
 

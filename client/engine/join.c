@@ -5,6 +5,7 @@
 #include "io/formats/json.h"
 
 #include <gradwire/views.h>
+#include <libdeflate.h>
 
 static void add_number(gw_row *lines, const char *name, double number)
 {
@@ -89,7 +90,7 @@ static size_t choose_source(gw_scope *scope, const gw_engine *engine, gw_group *
     gw_value *description = describe(scope, engine);
     const char *text = gw_json_write(scope, description, false);
     int64_t card[FIELDS] = {
-        [DESCRIPTION] = text ? (int64_t)gw_hash(gw_text_key(text)) : 0,
+        [DESCRIPTION] = text ? libdeflate_crc32(0, text, strlen(text)) : 0,
         [SENIORITY] = engine->is_half_updated ? -1 : engine->steps,
     };
     card[SENIORITY] = engine->is_freshly_loaded ? INT64_MAX : card[SENIORITY];

@@ -2,7 +2,10 @@
  * weights and a share of each batch, and they average their gradients by allreduce.
  * `gradwire demo data-parallel` runs this program. So does
  *
- *     gradwire run --servers 0 --workers 2 -- data-parallel [SEED [EPOCHS [DATA [f16|bf16]]]]
+ *     gradwire run --servers 0 --workers 2 -- data-parallel [SEED [EPOCHS [DATA [TYPE [STATE]]]]]
+ *
+ * Gradients travel as the TYPE f16 or bf16, or else as they are. STATE is a file to keep up to
+ * date.
  */
 #include "../fashion_mnist/data.h"
 
@@ -83,9 +86,19 @@ static double train_epoch(gw_scope *epoch, gw_engine *engine, gw_group *group, i
 typedef struct settings {
     uint64_t seed;
     int64_t epochs;
-    const char *place;
+    const char *place, *state_file;
     gw_bucket_hook *compression;
 } settings;
+
+static void resume_if_saved(gw_scope *scope, gw_engine *engine, const char *file)
+{
+    gw_scope *attempt = gw_scope_nest(scope, NULL);
+    gw_value *state = gw_read_tensors(attempt, file);
+    if (gw_scope_status(attempt) == GW_ERR_NOT_FOUND)
+        gw_scope_end(attempt);
+    else
+        gw_engine_load(scope, engine, gw_scope_return(attempt, scope, state));
+}
 
 static gw_status work(gw_node *node, settings given)
 {
@@ -102,9 +115,8 @@ static gw_status work(gw_node *node, settings given)
                   &GW_ADAM(.learning_rate = 2e-3, .schedule = GW_SCHEDULE_LINEAR,
                            .total_steps = given.epochs * batches));
     bool leads = gw_group_rank(group) == 0;
-    gw_value *saved = leads ? gw_metadata(scope) : NULL;
-    if (gw_kind_of(saved) != GW_NIL)
-        gw_engine_load(scope, engine, saved);
+    if (leads && given.state_file)
+        resume_if_saved(scope, engine, given.state_file);
     gw_engine_join(scope, engine, group); /* all take the first rank's weights */
 
     int64_t done = (int64_t)gw_engine_get(scope, engine, "steps");
@@ -120,8 +132,8 @@ static gw_status work(gw_node *node, settings given)
             continue;
         gw_scope *epoch = gw_scope_nest(scope, NULL);
         double loss = train_epoch(epoch, engine, group, training, order);
-        if (leads)
-            gw_set_metadata(epoch, gw_engine_state(epoch, engine)); /* for the job's checkpoints */
+        if (leads && given.state_file)
+            gw_write_tensors(epoch, given.state_file, gw_engine_state(epoch, engine));
         if (leads && gw_scope_status(epoch) == GW_OK)
             printf("epoch %" PRId64 "/%" PRId64 "  loss %.4f  %.0f samples/s\n", number,
                    given.epochs, loss, (double)training.count / (seconds() - start));
@@ -141,9 +153,12 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     settings given = {.seed = argc > 1 ? strtoull(argv[1], NULL, 10) : 1,
                       .epochs = argc > 2 ? strtoll(argv[2], NULL, 10) : 6,
-                      .place = argc > 3 && *argv[3] ? argv[3] : DEBIAN_DATA};
-    if (argc > 4)
-        given.compression = strcmp(argv[4], "f16") == 0 ? gw_compress_f16 : gw_compress_bf16;
+                      .place = argc > 3 && *argv[3] ? argv[3] : DEBIAN_DATA,
+                      .state_file = argc > 5 ? argv[5] : NULL};
+    if (argc > 4 && strcmp(argv[4], "f16") == 0)
+        given.compression = gw_compress_f16;
+    if (argc > 4 && strcmp(argv[4], "bf16") == 0)
+        given.compression = gw_compress_bf16;
     gw_node *node = gw_node_create(NULL); /* the launcher's environment says which node this is */
     gw_status status = gw_node_join(node);
     if (status == GW_OK)

@@ -61,7 +61,7 @@ typedef struct gw_engine_options {
     void *norm_data;
 
     /* The loss is multiplied by this, and gradients divided. If it is not 1, an update with a NaN
-     * or an infinity is skipped. The next five are for GW_DYNAMIC_LOSS_SCALE. */
+     * or an infinity is skipped. The rest here are for GW_DYNAMIC_LOSS_SCALE. */
     double loss_scale;
     double initial_loss_scale, min_loss_scale;
     int64_t loss_scale_window; /* so many clean updates in a row double it */
@@ -72,8 +72,8 @@ typedef struct gw_engine_options {
     /* For gw_engine_layer_scale: theta falls from 1 toward the first, at the rate of the second. */
     double layer_drop_theta, layer_drop_gamma;
 
-    int64_t
-        report_steps; /* rank 0 writes a line to standard error every so many updates, or never */
+    /* Rank 0 writes a line to standard error every so many updates; 0 for never. */
+    int64_t report_steps;
 } gw_engine_options;
 
 #define GW_ENGINE_OPTIONS(...)                                                                     \

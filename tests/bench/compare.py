@@ -31,6 +31,9 @@ TARGETS = {
     "dense-step": [("PyTorch", 5), ("tcp-100000000", 0.85)],
 }
 
+# The least speed-up over Gloo, on each link.
+ALLREDUCE_TARGETS = {"allreduce-4k": [100, 2.5], "allreduce-100m": [3, 1]}
+
 # Layers, heads, width, length and batch.
 TRANSFORMERS = ["2 4 64 32 8", "2 4 128 64 16", "4 4 256 128 8", "2 4 128 512 2"]
 
@@ -52,21 +55,26 @@ def training_seconds(*command):
     return sum(60000 / int(rate) for rate in re.findall(r"(\d+) samples/s", output_of(*command)))
 
 
-def measure(options):
-    """The median over the rounds, by contender, link and workload."""
+def medians(commands, rounds, demos=None):
+    """Over the rounds, by contender, link and workload."""
     times = defaultdict(list)
-    gradwire = options.build / "gradwire"
-    for _ in range(options.rounds):
-        commands = {("bare", "tcp"): [options.build / "tests/floors"]}
-        for link in LINKS:
-            commands["PyTorch", link] = [options.python, HERE / "torch_rpc.py", link]
-            commands["gradwire", link] = [gradwire, "bench", "--link", link]
+    for _ in range(rounds):
         for who, command in commands.items():
             for workload, time in microseconds_by_workload(*command).items():
                 times[(*who, workload)].append(time)
-        times["PyTorch", "demo"].append(training_seconds(options.python, HERE / "torch_demo.py"))
-        times["gradwire", "demo"].append(training_seconds(gradwire, "demo"))
+        for who, command in (demos or {}).items():
+            times[who, "demo"].append(training_seconds(*command))
     return {key: statistics.median(each) for key, each in times.items()}
+
+
+def measure(options):
+    gradwire = options.build / "gradwire"
+    commands = {("bare", "tcp"): [options.build / "tests/floors"]}
+    for link in LINKS:
+        commands["PyTorch", link] = [options.python, HERE / "torch_rpc.py", link]
+        commands["gradwire", link] = [gradwire, "bench", "--link", link, *TARGETS]
+    demos = {"PyTorch": [options.python, HERE / "torch_demo.py"], "gradwire": [gradwire, "demo"]}
+    return medians(commands, options.rounds, demos)
 
 
 def rounded(number):
@@ -130,7 +138,34 @@ def compare_models(options):
     return missed
 
 
-GROUPS = {"calls": compare_calls, "models": compare_models}
+def compare_collectives(options):
+    mpi = options.build / "tests/mpi_allreduce"
+    if not mpi.exists():
+        sys.exit("Install libopenmpi-dev and openmpi-bin, and run scripts/test again.")
+    mpirun = "mpirun -n 2 --allow-run-as-root --oversubscribe --mca pml ob1".split()
+    mpirun += "--mca btl_tcp_if_include lo --mca oob_tcp_if_include lo --mca btl".split()
+    commands = {("Gloo", "tcp"): [options.python, HERE / "torch_allreduce.py"]}
+    for link, transport in zip(LINKS, ["self,vader", "self,tcp"], strict=True):
+        bench = [options.build / "gradwire", "bench", "--link", link]
+        commands["gradwire", link] = [*bench, *ALLREDUCE_TARGETS]
+        commands["Open MPI", link] = [*mpirun, transport, mpi]
+    times = medians(commands, options.rounds)
+    missed = []
+    print("| Workload | Link | gradwire, µs | Gloo, µs | Open MPI, µs | Over Gloo | Target |")
+    print("| --- | --- | --: | --: | --: | --: | --- |")
+    for workload, targets in ALLREDUCE_TARGETS.items():
+        for link, least in zip(LINKS, targets, strict=True):
+            ours, gloo = times["gradwire", link, workload], times["Gloo", "tcp", workload]
+            is_missed = gloo / ours < least
+            missed += [f"{workload} on {link}"] * is_missed
+            cells = [f"`{workload}`", link]
+            cells += map(rounded, [ours, gloo, times["Open MPI", link, workload]])
+            cells += [f"{rounded(gloo / ours)}×", f"{least}×{', missed' * is_missed}"]
+            print("|", " | ".join(cells), "|")
+    return missed
+
+
+GROUPS = {"calls": compare_calls, "models": compare_models, "collectives": compare_collectives}
 
 
 def main():

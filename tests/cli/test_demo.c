@@ -68,18 +68,16 @@ static void data_parallel_stops_and_resumes_without_a_trace(void **state)
 {
     (void)state;
     write_small_data_set("small");
-    command job = start_command("exec " LONG_RUN "--checkpoint kept --restore kept");
+    command job = start_command("exec " LONG_RUN "--state kept");
     assert_eventually(strstr(output_of(&job), "epoch 1/"));
     kill(job.process, SIGTERM);
     finish_command(&job);
-    assert_int_equal(run(LONG_RUN "--checkpoint kept --restore kept"), 0);
+    assert_int_equal(run(LONG_RUN "--state kept"), 0);
     assert_contains(last_output(), "resuming after ");
-    assert_int_equal(run(LONG_RUN "--checkpoint straight"), 0);
-    assert_int_equal(run("for f in kept straight; do /usr/bin/python3 -c 'import json, sys; "
-                         "print(json.load(sys.stdin)[\"metadata\"])' "
-                         "<$(ls $f/*/manifest.json | tail -1) >$f.state; done; "
-                         "grep -q layer3.bias kept.state && cmp kept.state straight.state"),
-                     0);
+    assert_int_equal(run(LONG_RUN "--state straight && cmp kept straight"), 0);
+    assert_int_equal(run("truncate -s 100 kept; " LONG_RUN "--state kept"), 1);
+    assert_contains(last_output(), "kept: ");
+    assert_int_equal(run(LONG_RUN "--checkpoint folder"), 2);
 }
 
 static void the_hybrid_example_learns(void **state)

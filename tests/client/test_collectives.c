@@ -200,7 +200,7 @@ FUNCTION(overlap)
         bool is_in = i ? rank >= 2 : rank <= 2;
         gw_group *part = is_in ? gw_group_create(scope, lists[i]) : NULL;
         gathered[i] = is_in ? gw_group_all_gather_async(
-                                  scope, part, gw_full(scope, GW_F64, GW_SHAPE(9000), rank))
+                                  scope, part, gw_full(scope, GW_F64, GW_SHAPE(20000), rank))
                             : NULL;
     }
     gw_row firsts = {.scope = scope};
@@ -234,7 +234,7 @@ static void each_matches_plain_loops_for_every_type_and_size(void **state)
 {
     (void)state;
     gw_scope *scope = start_ranks(MOST_RANKS, 0, offer);
-    const int64_t bytes[] = {0, 1, 7, 1001, 70001};
+    const int64_t bytes[] = {0, 1, 7, 1001, 140001};
     for (size_t i = 0; i < GW_COUNT_OF(sizes); i++) {
         for (size_t k = 0; k < GW_COUNT_OF(bytes); k++)
             on_ranks(scope, sizes[i], "check_all",
@@ -243,7 +243,7 @@ static void each_matches_plain_loops_for_every_type_and_size(void **state)
                          sizes[i]);
     }
     for (int count = 2; count <= 3; count++) /* more pieces than the ring has lanes */
-        on_ranks(scope, count, "check_all", GW_ARGS(gw_int(scope, 3500017), gw_int(scope, 1)));
+        on_ranks(scope, count, "check_all", GW_ARGS(gw_int(scope, 7000003), gw_int(scope, 1)));
     assert_eventually(!counter(scope, "twin1", "groups"));
     leave_job();
 }
@@ -264,7 +264,7 @@ static void every_rank_gets_the_same_bits_and_the_ring_sends_no_more_than_it_mus
             assert_close(scope, sums.items[0], expected, dtype == GW_F32 ? 1e-6 : 0.04);
         }
     }
-    const int64_t bytes = 10000000;
+    const int64_t bytes = 20000000;
     for (int count = 2; count <= 5; count += 3) {
         gw_args sent = on_ranks(scope, count, "count_bytes", GW_ARGS(gw_int(scope, bytes)));
         for (size_t rank = 0; rank < sent.count; rank++)
@@ -279,7 +279,7 @@ static void views_queues_and_subsets(void **state)
 {
     (void)state;
     gw_scope *scope = start_ranks(4, 0, offer);
-    for (int64_t rows = 2; rows < 100000; rows *= 10000) {
+    for (int64_t rows = 2; rows < 100000; rows *= 20000) {
         gw_value *result = on_ranks(scope, 3, "use_views", GW_ARGS(gw_int(scope, rows))).items[0];
         gw_args got = gw_items(scope, result);
         assert_same(scope, gw_slice(scope, got.items[0], 0, 0, 2),

@@ -1,7 +1,7 @@
 /* Engines on several ranks against one process that has no engine. */
 #include "tests/support/ranks.h"
 
-enum { BATCH = 24, STEPS = 6, ROWS = 40, WIDTH = 4, HIDDEN = 1500, KEYS = 30 };
+enum { BATCH = 24, STEPS = 6, ROWS = 40, WIDTH = 4, HIDDEN = 2500, KEYS = 30 };
 
 static gw_value *average_by_gathering(gw_scope *scope, gw_group *group, gw_value *bucket,
                                       int64_t index, void *data)

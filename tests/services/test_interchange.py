@@ -10,6 +10,7 @@ from jobs import JobTest, noise
 from safetensors.numpy import load_file, save_file
 
 FIXTURE = Path(__file__).resolve().parents[1] / "fixtures/checkpoint-format-1"
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 SHAPES = [(), (0,), (3, 0), (7,), (2, 3, 4), (700, 500), (1,) * 8]
 
 
@@ -117,3 +118,21 @@ class Interchange(JobTest):
             parts = [files[piece["file"]][f"{name}/{piece['number']}/weights"] for piece in pieces]
             self.assert_identical(np.concatenate(parts, None), merged[name].ravel())
         self.assertEqual(len(manifest["parameters"]), 6)
+
+    def test_an_engines_state_runs_in_numpy_and_resumes_when_saved_again(self):
+        demo = "demo", "data-parallel", "--epochs", 1, "--state", "state"
+        score = float(self.gradwire(*demo).rpartition("test accuracy ")[2][:6])
+        state = load_file(self.folder / "state")
+        self.assertEqual(json.loads(state["optimizer/progress"].tobytes())["steps"], 469)
+        images, labels = (
+            np.frombuffer(gzip.decompress((FASHION / f"t10k-{name}-ubyte.gz").read_bytes()), "u1")
+            for name in ("images-idx3", "labels-idx1")
+        )
+        x = (images[16:].reshape(-1, 784) / 255 - 0.286) / 0.353
+        for i in range(4):
+            x = (x.clip(0) if i else x) @ state[f"layer{i}.weight"].T + state[f"layer{i}.bias"]
+        self.assertAlmostEqual((x.argmax(1) == labels[8:]).mean(), score, delta=3e-4)
+        save_file(state, self.folder / "state", metadata={"format": "np"})
+        self.assertIn(
+            f"resuming after 469 steps\ntest accuracy {score:.4f}", self.gradwire(*demo)
+        )
