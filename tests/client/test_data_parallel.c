@@ -230,6 +230,12 @@ static void ranks_follow_one_process_with_the_whole_batch(void **state)
         print_message("recipe %d is off by %.2g\n", (int)number, error);
         assert_true(error <= (how.tolerance ? how.tolerance : 1e-12));
         assert_true(error > 1e-7 || how.tolerance < 1e-5); /* so it did compress */
+        if (how.has_table) {
+            gw_value *keys = ids_from(scope, 0, KEYS);
+            gw_value *change = gw_sub(scope, peek(scope, gw_table(scope, "shared", NULL), keys),
+                                      peek(scope, open_table(scope, "untrained", NULL), keys));
+            assert_true(gw_as_float(scope, gw_norm(scope, change, INFINITY)) > 1e-3);
+        }
         gw_args names = gw_items(scope, gw_list_parameters(scope));
         for (size_t i = 0; i < names.count; i += 2)
             gw_delete_parameter(scope, gw_as_string(scope, names.items[i]));

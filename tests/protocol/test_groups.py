@@ -58,6 +58,7 @@ class Groups(ServerTest):
                 client.call("gw.store.leave", ticket=0)
 
     def test_only_a_member_can_write_as_its_rank(self):
-        _, number = self.form()
+        member, number = self.form()
+        self.addCleanup(member.call, "gw.store.leave", ticket=0)  # or the sum would wait for it
         with self.assert_fails(Status.INVALID, "the sender is not rank 0 of that group"):
             self.client().call("gw.group.letter", number, 0, 1, answer(1, 5))
