@@ -289,6 +289,29 @@ static void buckets_go_by_type_and_size_while_the_pass_runs(void **state)
     leave_job();
 }
 
+static void a_weight_may_be_used_many_times_and_on_other_nodes(void **state)
+{
+    (void)state;
+    gw_scope *scope = start_ranks(2, 0, offer);
+    gw_engine *engine =
+        plain_engine(scope, alone(scope), &GW_ENGINE_OPTIONS(.accumulation_steps = 3), GW_F64);
+    gw_scope *step = begin_recording(scope); /* one context for all three batches */
+    gw_value *w = w_of(step, engine);
+    gw_value *far = CALL(step, "twin1", "gw.mul", w, VECTOR(step, 3, 6));
+    gw_value *fetched_there =
+        CALL(step, "twin1", "gw.mul", gw_share(step, w), VECTOR(step, 30, 60));
+    gw_value *losses[] = {gw_sum(step, gw_add(step, far, gw_mul(step, w, gw_int(step, 3)))),
+                          gw_sum(step, fetched_there),
+                          gw_mul(step, gw_select(step, w, 0, 1), gw_int(step, 300))};
+    for (size_t i = 0; i < GW_COUNT_OF(losses); i++) {
+        gw_engine_backward(step, engine, losses[i]);
+        gw_engine_step(step, engine);
+    }
+    assert_ok(gw_scope_end(step));
+    assert_close(scope, w_of(scope, engine), VECTOR(scope, -12, -123), 1e-14);
+    leave_job();
+}
+
 static void small_updates_to_weights_of_16_bits_add_up(void **state)
 {
     (void)state;
@@ -435,6 +458,7 @@ int main(int argc, char **argv)
         job_test(clipping_uneven_batches_and_rows),
         job_test(one_ranks_mistake_is_told_to_all),
         job_test(buckets_go_by_type_and_size_while_the_pass_runs),
+        job_test(a_weight_may_be_used_many_times_and_on_other_nodes),
         job_test(small_updates_to_weights_of_16_bits_add_up),
         job_test(layers_are_dropped_more_as_theta_falls),
         job_test(timers_cover_a_batch_and_an_update),

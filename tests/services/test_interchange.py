@@ -133,6 +133,4 @@ class Interchange(JobTest):
             x = (x.clip(0) if i else x) @ state[f"layer{i}.weight"].T + state[f"layer{i}.bias"]
         self.assertAlmostEqual((x.argmax(1) == labels[8:]).mean(), score, delta=3e-4)
         save_file(state, self.folder / "state", metadata={"format": "np"})
-        self.assertIn(
-            f"resuming after 469 steps\ntest accuracy {score:.4f}", self.gradwire(*demo)
-        )
+        self.assertIn(f"resuming after 469 steps\ntest accuracy {score:.4f}", self.gradwire(*demo))
