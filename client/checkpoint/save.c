@@ -11,7 +11,6 @@
 #include "proto/store/locks.h"
 #include "train/messages.h"
 
-#include "proto/store/barrier.h"
 #include <inttypes.h>
 
 #include <sodium.h>

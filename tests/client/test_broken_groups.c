@@ -19,8 +19,8 @@ static gw_value *try_barrier(gw_scope *scope, gw_group *group)
 }
 
 static const char *const mistakes[] = {
-    "ranks 0, 2 (tester, twin2) called all_reduce(f32[50000], sum); rank 1 (twin1) called "
-    "barrier()",
+    ("ranks 0, 2 (tester, twin2) called all_reduce(f32[50000], sum); rank 1 (twin1) called "
+     "barrier()"),
     "rank 1 (twin1) called all_reduce(f32[7], sum)",
     "rank 1 (twin1) called all_reduce(f32[50000], max)",
     "rank 1 (twin1) called all_reduce(i32[50000], sum)",

@@ -228,7 +228,7 @@ static void ranks_follow_one_process_with_the_whole_batch(void **state)
         double error =
             gw_as_float(scope, gw_norm(scope, gw_sub(scope, results.items[0], expected), INFINITY));
         print_message("recipe %d is off by %.2g\n", (int)number, error);
-        assert_true(error <= (how.tolerance ? how.tolerance : 1e-12));
+        assert_true(error <= (how.tolerance > 0 ? how.tolerance : 1e-12));
         assert_true(error > 1e-7 || how.tolerance < 1e-5); /* so it did compress */
         if (how.has_table) {
             gw_value *keys = ids_from(scope, 0, KEYS);

@@ -29,7 +29,7 @@ gw_futures begin_on_ranks(gw_scope *scope, int count, const char *function, gw_a
     gw_future **calls = gw_scope_allocate(scope, (size_t)count, sizeof(gw_future *));
     for (int rank = 0; calls && rank < count; rank++)
         calls[rank] = gw_call_async(scope, names[rank], function, gw_row_args(&all));
-    return (gw_futures){(size_t)count, calls};
+    return (gw_futures){calls ? (size_t)count : 0, calls};
 }
 
 gw_args on_ranks(gw_scope *scope, int count, const char *function, gw_args args)
