@@ -54,11 +54,12 @@ static void take_tensors(gw_scope *scope, const gw_scope *program, gw_collective
     const gw_group *group = self->group;
     if (gw_traits_of(self)->takes_parts && !gw_is_giver(self, group->rank))
         return;
-    if (gw_traits_of(self)->takes_parts && (given.count != group->size || !given.items))
+    if (gw_traits_of(self)->takes_parts && (given.count != group->size || !given.items)) {
         gw_fail(scope, GW_ERR_INVALID, "there are %zu parts for %zu ranks",
                 given.items ? given.count : 0, group->size);
-    self->gives = given.count ? gw_scope_allocate(scope, given.count, sizeof(gw_tensor *)) : NULL;
-    for (size_t i = 0; self->gives && i < given.count; i++) {
+        return;
+    }
+    for (size_t i = 0; i < given.count; i++) {
         gw_tensor *x = check_tensor(scope, program, given.items[i]);
         if (!x || (i && !gw_same_but_first_size(&x->layout, &self->gives[0]->layout) &&
                    !gw_layouts_clash(scope, &self->gives[0]->layout, &x->layout,
@@ -138,8 +139,10 @@ static gw_value *result_of(gw_scope *scope, const gw_collective *self,
             gw_copy_into(scope, x, &self->total->value);
         return &x->value;
     }
-    if (self->kind == GW_REDUCE_SCATTER || self->kind == GW_SCATTER)
-        return (gw_value *)(self->total ? self->total : self->gets[self->root]);
+    if (!self->gets)
+        return (gw_value *)self->total;
+    if (self->kind == GW_SCATTER)
+        return (gw_value *)self->gets[self->root];
     if (!gw_is_getter(self, self->group->rank))
         return gw_nil(scope);
     return gw_list(scope, (gw_args){self->group->size, (gw_value **)self->gets});
@@ -149,6 +152,7 @@ static gw_value *run(gw_scope *scope, const gw_scope *program, gw_group *group,
                      const gw_collective_call *call)
 {
     gw_collective self = {group, call->kind, call->reducer, .root = (size_t)call->root};
+    self.gives = gw_scope_allocate(scope, group->size, sizeof(gw_tensor *));
     check_numbers(scope, call, group->size);
     if (gw_ok(scope))
         take_tensors(scope, program, &self, call->tensors);

@@ -74,18 +74,19 @@ static const gw_stored_array *choose_array(gw_scope *scope, gw_stored_arrays arr
 {
     const gw_stored_array *named =
         gw_stored_named(arrays, request->tensor ? request->tensor : request->otherwise);
-    for (size_t i = 0; !request->tensor && !named && arrays.count <= 2 && i < arrays.count; i++) {
+    if (named)
+        return named;
+    for (size_t i = 0; !request->tensor && arrays.count <= 2 && i < arrays.count; i++) {
         if (arrays.count == 1 || keys_of(scope, arrays, &arrays.items[i]))
-            named = &arrays.items[i];
+            return &arrays.items[i];
     }
     const char *names = "";
-    for (size_t i = 0; !named && i < arrays.count && i < MOST_LISTED; i++)
+    for (size_t i = 0; i < arrays.count && i < MOST_LISTED; i++)
         names = gw_scope_print(scope, "%s%s'%s'", names, i ? ", " : ": ", arrays.items[i].name);
-    if (!named)
-        gw_fail(scope, GW_ERR_NOT_FOUND, "it has no tensor '%s'; choose one of its %zu%s%s",
-                request->tensor ? request->tensor : request->otherwise, arrays.count, names,
-                arrays.count > MOST_LISTED ? ", ..." : "");
-    return named;
+    gw_fail(scope, GW_ERR_NOT_FOUND, "it has no tensor '%s'; choose one of its %zu%s%s",
+            request->tensor ? request->tensor : request->otherwise, arrays.count, names,
+            arrays.count > MOST_LISTED ? ", ..." : "");
+    return NULL;
 }
 
 static gw_weights_file read_safetensors(gw_scope *scope, gw_buffer *file,

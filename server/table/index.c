@@ -58,7 +58,7 @@ static bool begin(gw_index *index, gw_supply *supply)
     if (!directory)
         gw_supply_no_memory(supply);
     else if ((*directory = gw_supply_take(supply, sizeof(gw_segment))))
-        index->directory = directory;
+        *index = (gw_index){.directory = directory};
     else
         free(directory);
     return index->directory != NULL;

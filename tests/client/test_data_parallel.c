@@ -13,8 +13,8 @@ static gw_value *average_by_gathering(gw_scope *scope, gw_group *group, gw_value
 
 typedef struct recipe {
     int ranks;
-    gw_engine_options options;
     bool is_sparse, uses_sparse_adam, has_table;
+    gw_engine_options options;
     double tolerance; /* 0 for the rounding of f64 */
 } recipe;
 
@@ -25,21 +25,24 @@ static recipe recipe_number(int64_t number)
         {2, .options = GW_ENGINE_OPTIONS()},
         {4, .options = GW_ENGINE_OPTIONS(.bucket_elements = 0)},
         {3, .options = GW_ENGINE_OPTIONS(.accumulation_steps = 2, .bucket_elements = 2000)},
-        {3, GW_ENGINE_OPTIONS(), .is_sparse = true},
-        {4, GW_ENGINE_OPTIONS(.accumulation_steps = 3), .is_sparse = true,
+        {3, .options = GW_ENGINE_OPTIONS(), .is_sparse = true},
+        {4, .options = GW_ENGINE_OPTIONS(.accumulation_steps = 3), .is_sparse = true,
          .uses_sparse_adam = true},
-        {2, GW_ENGINE_OPTIONS(.accumulation_steps = 2, .max_norm = 0.05), .is_sparse = true},
-        {3, GW_ENGINE_OPTIONS(.prescale = true, .predivide = 5, .average = false),
+        {2, .options = GW_ENGINE_OPTIONS(.accumulation_steps = 2, .max_norm = 0.05),
          .is_sparse = true},
-        {3, GW_ENGINE_OPTIONS(.predivide = 5), .is_sparse = true},
-        {3, GW_ENGINE_OPTIONS(.predivide = 2, .average = false), .is_sparse = true},
+        {3, .options = GW_ENGINE_OPTIONS(.prescale = true, .predivide = 5, .average = false),
+         .is_sparse = true},
+        {3, .options = GW_ENGINE_OPTIONS(.predivide = 5), .is_sparse = true},
+        {3, .options = GW_ENGINE_OPTIONS(.predivide = 2, .average = false), .is_sparse = true},
         {2, .options = GW_ENGINE_OPTIONS(.loss_scale = 1000, .max_norm = 0.05)},
-        {3, GW_ENGINE_OPTIONS(.bucket_hook = average_by_gathering, .bucket_elements = 10),
+        {3,
+         .options = GW_ENGINE_OPTIONS(.bucket_hook = average_by_gathering, .bucket_elements = 10),
          .is_sparse = true},
-        {3, GW_ENGINE_OPTIONS(.bucket_hook = gw_compress_f16), .tolerance = 2e-4},
-        {3, GW_ENGINE_OPTIONS(.bucket_hook = gw_compress_bf16), .tolerance = 2e-3},
-        {3, GW_ENGINE_OPTIONS(), .has_table = true, .tolerance = 1e-6},
-        {2, GW_ENGINE_OPTIONS(.accumulation_steps = 3, .loss_scale = GW_DYNAMIC_LOSS_SCALE),
+        {3, .options = GW_ENGINE_OPTIONS(.bucket_hook = gw_compress_f16), .tolerance = 2e-4},
+        {3, .options = GW_ENGINE_OPTIONS(.bucket_hook = gw_compress_bf16), .tolerance = 2e-3},
+        {3, .options = GW_ENGINE_OPTIONS(), .has_table = true, .tolerance = 1e-6},
+        {2,
+         .options = GW_ENGINE_OPTIONS(.accumulation_steps = 3, .loss_scale = GW_DYNAMIC_LOSS_SCALE),
          .has_table = true, .tolerance = 1e-6},
     };
     return number < (int64_t)GW_COUNT_OF(all) ? all[number] : (recipe){0};
