@@ -49,8 +49,10 @@ static gw_value *serve_letter(gw_scope *scope, gw_args args, void *groups)
         gw_latch_open(scope->node, &group->news);
     }
     pthread_mutex_unlock(&scope->node->lock);
-    if (!group)
+    if (!group) {
         tell_of_end(letter);
+        gw_fail(scope, GW_ERR_PEER_LOST, "it has ended its group");
+    }
     return NULL;
 }
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "proto/link/curve.h"
 #include "proto/link/frames.h"
+#include "proto/link/scout.h"
 
 #include <errno.h>
 #include <sodium.h>
@@ -15,9 +16,7 @@ enum { MOST_SOCKETS = 16384, BACKLOG = 4096, FRAME_SLACK = 2048 /* a header, and
 typedef struct zeromq_connection {
     gw_connection base;
     void *socket; /* NULL if it came in, or is still being dialled */
-    /* A plain TCP connection that goes ahead of ZeroMQ's, which cannot say why a dial failed, and
-     * stays until the first reply, so that a listener that dies in between is noticed. Or -1. */
-    int scout;
+    gw_scout scout;
     gw_address address;
     gw_outgoing_frames outgoing;
     bool is_unsure;
@@ -59,7 +58,7 @@ static zeromq_connection *add_connection(gw_link *link, size_t route_length)
 {
     zeromq_connection *self = gw_connection_create(link, &carrier, sizeof *self + route_length);
     if (self) {
-        self->scout = -1;
+        self->scout.socket = -1;
         self->route_length = route_length;
     }
     return self;
@@ -73,9 +72,9 @@ static bool watch_socket(gw_link *link, zeromq_connection *self, int operation)
 
 static void dismiss_scout(gw_link *link, zeromq_connection *self)
 {
-    if (self->scout >= 0)
-        gw_connection_watch(link, &self->base, EPOLL_CTL_DEL, self->scout, 0);
-    gw_descriptor_close(&self->scout);
+    if (self->scout.socket >= 0)
+        gw_connection_watch(link, &self->base, EPOLL_CTL_DEL, self->scout.socket, 0);
+    gw_descriptor_close(&self->scout.socket);
 }
 
 static void close_connection(gw_link *link, gw_connection *connection)
@@ -195,11 +194,8 @@ gw_connection *gw_zeromq_dial(gw_link *link, const gw_address *address)
     self->address = *address;
     gw_text_copy(self->base.remote_host, sizeof self->base.remote_host,
                  gw_address_format(address).text);
-    self->scout = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (self->scout < 0 ||
-        (connect(self->scout, &address->any, gw_address_length(address)) != 0 &&
-         errno != EINPROGRESS) ||
-        !gw_connection_watch(link, &self->base, EPOLL_CTL_ADD, self->scout, EPOLLOUT))
+    if (!gw_scout_dial(&self->scout, address) ||
+        !gw_connection_watch(link, &self->base, EPOLL_CTL_ADD, self->scout.socket, EPOLLOUT))
         gw_connection_fail(link, &self->base, errno);
     return &self->base;
 }
@@ -210,7 +206,7 @@ static bool has_news(gw_link *link, zeromq_connection *self)
     int events = int_option(self->socket, ZMQ_EVENTS);
     bool has_ended = self != link->zeromq->listener && !(events & (ZMQ_POLLOUT | ZMQ_POLLIN));
     if (has_ended && !self->base.failure)
-        self->base.failure = self->scout >= 0 ? EPROTO : ECONNRESET;
+        self->base.failure = self->scout.socket >= 0 ? EPROTO : ECONNRESET;
     return has_ended || events & ZMQ_POLLIN;
 }
 
@@ -318,12 +314,12 @@ static bool receive(gw_link *link, zeromq_connection *through, gw_link_event *ev
 /* The scout has got through or failed. Returns an errno, or 0. */
 static int finish_dialling(gw_link *link, zeromq_connection *self)
 {
-    int failure = 0;
-    getsockopt(self->scout, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    int failure = gw_scout_greet(&self->scout);
     if (failure || link->choice == GW_LINK_SHM)
         return failure ? failure : EXDEV;
     self->base.wakening = 0;
-    bool is_open = gw_connection_watch(link, &self->base, EPOLL_CTL_MOD, self->scout, EPOLLRDHUP) &&
+    bool is_open = gw_connection_watch(link, &self->base, EPOLL_CTL_MOD, self->scout.socket,
+                                       EPOLLIN | EPOLLRDHUP) &&
                    open_socket(link, self, ZMQ_DEALER);
     return is_open ? 0 : errno;
 }
@@ -338,6 +334,9 @@ static bool find_event(gw_link *link, gw_connection *connection, gw_link_event *
     /* Only a scout reports these. */
     if (self->socket && connection->wakening & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))
         connection->failure = ECONNRESET;
+    else if (self->socket && self->scout.socket >= 0 &&
+             !gw_scout_hear(&self->scout, link->encrypts))
+        connection->failure = EPROTO;
     if (self->socket && !connection->failure)
         return receive(link, self, event);
     if (!connection->failure)

@@ -62,3 +62,10 @@ class Groups(ServerTest):
         self.addCleanup(member.call, "gw.store.leave", ticket=0)  # or the sum would wait for it
         with self.assert_fails(Status.INVALID, "the sender is not rank 0 of that group"):
             self.client().call("gw.group.letter", number, 0, 1, answer(1, 5))
+
+    def test_an_ask_that_comes_after_the_group_has_ended_fails(self):
+        client = self.member()
+        client.functions["gw.group.ended"] = lambda *_: None
+        with self.assert_fails(Status.PEER_LOST, "it has ended its group"):
+            client.call("gw.group.letter", 99, 0, 3, 80000)
+        self.assertEqual(self.heard(client, "gw.group.ended", 1), [99, 3])

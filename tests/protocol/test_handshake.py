@@ -1,7 +1,10 @@
 """Who gets in."""
 
 import os
+import socket
 import subprocess
+import time
+from contextlib import suppress
 
 import msgpack
 import zmq
@@ -12,6 +15,7 @@ from zmq.utils.monitor import recv_monitor_message
 from client import REQUEST, Tensor, floats
 
 ASSIGNING = [REQUEST, 1, 0, "gw.store.swap", None, None, 0, 0, 0, ["taken", 0, "yes"]]
+SCOUTS_GREETING = 11  # bytes; ZeroMQ sends only 10 before it has heard any
 
 
 def request_packet():
@@ -88,6 +92,29 @@ class Handshake(ServerTest):
                 self.assertIn("never", node.communicate(timeout=PATIENCE)[1])
             finally:
                 node.kill()
+
+    def test_a_listener_that_greets_otherwise_is_noticed_without_zeromq(self):
+        """Only the first connection of each dial is answered, and none is closed."""
+        curve = b"\xff" + bytes(8) + b"\x7f\3\1CURVE".ljust(55, b"\0")
+        for greeting in curve, b"SSH-2.0\r\n":
+            with self.subTest(greeting), socket.create_server(("127.0.0.1", 0)) as listener:
+                listener.settimeout(0.1)
+                address = f"127.0.0.1:{listener.getsockname()[1]}"
+                with launch(["--join", address], {}, stderr=subprocess.PIPE) as node:
+                    try:
+                        self.greet_scouts(listener, greeting, node)
+                    finally:
+                        node.kill()
+                    self.assertIn("only one of the two encrypts", node.stderr.read())
+
+    def greet_scouts(self, listener, greeting, node):
+        deadline = time.monotonic() + PATIENCE
+        while node.poll() is None and time.monotonic() < deadline:
+            with suppress(TimeoutError, ConnectionError):
+                connection = listener.accept()[0]
+                self.addCleanup(connection.close)
+                if len(connection.recv(64)) == SCOUTS_GREETING:
+                    connection.sendall(greeting)
 
     def test_a_dialler_of_another_job_or_node_is_turned_away(self):
         client = self.client()
