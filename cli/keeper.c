@@ -220,7 +220,10 @@ static void *keep(void *data)
         save(&scope, plan_of(&scope, &self->keeping));
         report(&scope);
     }
-    if (!self->has_failed && !self->gives_up_restore && self->saves_at_end) {
+    pthread_mutex_lock(&self->lock);
+    bool saves = self->saves_at_end && !self->gives_up_restore;
+    pthread_mutex_unlock(&self->lock);
+    if (saves && !self->has_failed) {
         self->has_failed = true; /* if the job ends meanwhile */
         self->has_failed = !save_at_end(self);
     }
