@@ -1,5 +1,6 @@
 #include "base/descriptor.h"
 
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -16,6 +17,15 @@ void gw_descriptor_close_unseen(int *descriptor)
     if (*descriptor >= 0)
         syscall(SYS_close, *descriptor);
     *descriptor = -1;
+}
+
+DIR *gw_folder_open(const char *path)
+{
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
+    if (!folder)
+        gw_descriptor_close(&descriptor);
+    return folder;
 }
 
 int gw_timer_create(void)

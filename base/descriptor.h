@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 
+#include <dirent.h>
 #include <stdbool.h>
 
 /* Closes it, if there is one, and leaves -1. */
@@ -10,6 +11,9 @@ void gw_descriptor_close(int *descriptor);
 /* The same for a timer or a memfd. ThreadSanitizer does not see those being opened, and would take
  * one that it saw being closed for the earlier descriptor of that number. */
 void gw_descriptor_close_unseen(int *descriptor);
+
+/* As opendir, which ThreadSanitizer does not see either. */
+DIR *gw_folder_open(const char *path);
 
 /* A descriptor that is readable when its time has come; -1 on failure. */
 int gw_timer_create(void);

@@ -1,6 +1,7 @@
 #include "cli/process.h"
 
 #include "base/array.h"
+#include "base/descriptor.h"
 #include "base/text.h"
 #include "cli/flags.h"
 
@@ -50,7 +51,7 @@ static pid_t parent_of(pid_t process)
 static pid_list list_children(void)
 {
     pid_list children = {0};
-    DIR *processes = opendir("/proc");
+    DIR *processes = gw_folder_open("/proc");
     int64_t process;
     for (struct dirent *entry; processes && (entry = readdir(processes));) {
         if (gw_text_to_int(entry->d_name, 1, INT_MAX, &process) &&

@@ -144,7 +144,7 @@ static void make_folder(gw_scope *scope, const char *path)
 
 static void list_folder(gw_scope *scope, const char *path, gw_row *names)
 {
-    DIR *folder = opendir(path);
+    DIR *folder = gw_folder_open(path);
     if (!folder) {
         if (errno != ENOENT)
             fail_by_errno(scope);

@@ -1,5 +1,6 @@
 #include "tests/support/footprint.h"
 
+#include "base/descriptor.h"
 #include "tests/support/check.h"
 
 #include <dirent.h>
@@ -52,7 +53,7 @@ int open_descriptors(pid_t process)
     char path[64];
     int count = 0;
     snprintf(path, sizeof path, "/proc/%d/fd", process);
-    DIR *folder = opendir(path);
+    DIR *folder = gw_folder_open(path);
     for (struct dirent *entry; folder && (entry = readdir(folder));)
         count += entry->d_name[0] != '.';
     if (folder)

@@ -1,5 +1,6 @@
 #include "tests/support/shell.h"
 
+#include "base/descriptor.h"
 #include "tests/support/check.h"
 
 #include <dirent.h>
@@ -119,7 +120,7 @@ int count_descendants(void)
     char path[300];
     int count = 0;
     size_t mark_length = (size_t)snprintf(mark, sizeof mark, "SANDBOX=%s", sandbox);
-    DIR *processes = opendir("/proc");
+    DIR *processes = gw_folder_open("/proc");
     for (struct dirent *entry; processes && (entry = readdir(processes));) {
         snprintf(path, sizeof path, "/proc/%s/environ", entry->d_name);
         size_t length = read_file(path, environment, sizeof environment);
