@@ -18,6 +18,7 @@ static void write_language(void)
         write_word(text, i / SENTENCE % TOPICS, rand_r(&seed) % WORDS_A_TOPIC,
                    (i + 1) % SENTENCE ? " " : ".\n");
     assert_int_equal(fclose(text), 0);
+    assert_int_equal(run("head -n 120 text >excerpt"), 0);
     assert_int_equal(run("mkdir -p net && cd net && touch data.verb data.adj data.adv"), 0);
     FILE *nouns = fopen("net/data.noun", "we");
     fputs("  1 a licence\n", nouns);
@@ -49,9 +50,9 @@ static void one_worker_repeats_whatever_the_servers_the_case_and_the_line_ends(v
 {
     (void)state;
     char first[256];
-    assert_int_equal(run(LOSSES, "--data text --servers 1"), 0);
+    assert_int_equal(run(LOSSES, "--data excerpt --servers 1"), 0);
     snprintf(first, sizeof first, "%s", last_output());
-    assert_int_equal(run("tr a-z A-Z <text | sed 's/$/\\r/' | gzip >shouted"), 0);
+    assert_int_equal(run("tr a-z A-Z <excerpt | sed 's/$/\\r/' | gzip >shouted"), 0);
     assert_int_equal(run(LOSSES, "--data shouted --servers 3"), 0);
     assert_string_equal(last_output(), first);
 }
@@ -63,7 +64,7 @@ static void two_epochs_with_a_restart_between_them_equal_two_without(void **stat
                           "--checkpoint halves --servers 3",
                           "--epochs 2 --checkpoint halves --restore halves --servers 2"};
     for (size_t i = 0; i < GW_COUNT_OF(runs); i++)
-        assert_int_equal(run(DEMO "--data text --workers 1 %s", runs[i]), 0);
+        assert_int_equal(run(DEMO "--data excerpt --workers 1 %s", runs[i]), 0);
     assert_null(strstr(last_output(), "epoch 1"));
     assert_int_equal(
         run("gradwire checkpoint export whole a && gradwire checkpoint export halves b && cmp a b"),

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-enum { HALF = 50 };
+enum { HALF = 50 / THINNING };
 
 static void a_restart_on_other_servers_leaves_no_trace(void **state)
 {

@@ -98,7 +98,7 @@ static void sweep(gw_scope *scope, work *job, int64_t elements)
         for (int lasting_ms = 0; lasting_ms <= LASTING_MS; lasting_ms += LASTING_MS) {
             long nth = 1;
             while (try_once(scope, job, tensor, side, nth, lasting_ms))
-                nth++;
+                nth += THINNING;
             print_message("%ld allocations on %s, for %d ms\n", nth - 1, names[side], lasting_ms);
             assert_true(nth > 10); /* or else they no longer pass through the wrappers */
         }

@@ -16,6 +16,13 @@
 #include <stdio.h>
 #include <string.h>
 
+/* ThreadSanitizer slows arithmetic about fiftyfold, so some tests repeat theirs less under it. */
+#ifdef __SANITIZE_THREAD__
+enum { THINNING = 5 };
+#else
+enum { THINNING = 1 };
+#endif
+
 /* A test that is given a scope, named `scope`, which must not have failed when the test ends. */
 #define TEST(name)                                                                                 \
     static void name##_body(gw_scope *scope);                                                      \
