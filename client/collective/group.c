@@ -10,6 +10,7 @@ static void destroy_group(void *self)
 {
     gw_group *group = self;
     gw_mailbox_close(group);
+    gw_object_release(group->loans);
     gw_object_release(group->node);
 }
 
@@ -49,6 +50,8 @@ static gw_group *form(gw_scope *scope, gw_member_list members)
         return NULL;
     group->node = gw_object_retain(scope->node);
     group->number = (int64_t)++group->node->last_call;
+    if (!(group->loans = gw_object_create(sizeof(gw_object), NULL)))
+        return gw_scope_no_memory(scope);
     group->size = group->rank = members.count;
     for (size_t rank = 0; rank < members.count; rank++) {
         group->seats[rank].member = members.items[rank];

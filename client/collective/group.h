@@ -19,6 +19,7 @@ struct gw_group {
     gw_node *node; /* held */
     int64_t number;
     size_t rank, size;
+    gw_object *loans; /* held, and by each piece of a tensor that has been lent to the links */
 
     /* Under the node's lock. Collectives count from 1, and only the turn's holder begins one. */
     int64_t sequence;    /* of the last to have begun */

@@ -86,4 +86,5 @@ void gw_move_over_links(gw_scope *scope, const gw_collective *collective)
     (collective->gets && collective->kind != GW_ALL_GATHER ? go_straight : go_round)(&moving,
                                                                                      collective);
     gw_scope_leave_child(&moving, scope, NULL);
+    gw_transfers_settle(scope, collective->group);
 }

@@ -3,6 +3,13 @@
 #include "client/collective/post.h"
 #include "client/collective/ranks.h"
 
+enum { LONGEST_RETURN_MS = 1000, NAP = 50 * GW_MICROSECOND };
+
+typedef struct loan {
+    gw_buffer slice;
+    gw_object *tally; /* held */
+} loan;
+
 gw_stretch gw_stretch_of(const gw_tensor *contiguous)
 {
     size_t width = gw_dtype_size(contiguous->layout.dtype);
@@ -10,15 +17,43 @@ gw_stretch gw_stretch_of(const gw_tensor *contiguous)
                         contiguous->count * width};
 }
 
-static gw_buffer *slice_for(gw_scope *scope, gw_stretch stretch)
+static void end_loan(void *self)
 {
-    return gw_scope_own(scope, gw_buffer_slice(stretch.buffer, stretch.offset, stretch.length));
+    loan *ended = self;
+    gw_object_release(ended->slice.source);
+    gw_object_release(ended->tally);
+}
+
+static gw_buffer *lend(gw_scope *scope, gw_group *group, gw_stretch stretch)
+{
+    loan *lent = gw_scope_create(scope, sizeof *lent, end_loan);
+    if (!lent)
+        return NULL;
+    lent->slice.size = stretch.length;
+    lent->slice.bytes = gw_stretch_bytes(stretch);
+    lent->slice.source = gw_object_retain(stretch.buffer);
+    lent->tally = gw_object_retain(group->loans);
+    return &lent->slice;
+}
+
+static bool has_loans(const gw_group *group)
+{
+    return atomic_load_explicit(&group->loans->holders, memory_order_acquire) > 1;
+}
+
+void gw_transfers_settle(gw_scope *scope, const gw_group *group)
+{
+    if (!gw_ok(scope) || !has_loans(group))
+        return;
+    gw_time give_up_at = gw_earlier(scope->deadline, gw_deadline_after(LONGEST_RETURN_MS));
+    while (has_loans(group) && gw_now() < give_up_at)
+        nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
 }
 
 gw_future *gw_transfer_ask(gw_scope *scope, gw_group *group, size_t from, gw_stretch place)
 {
     return gw_post_ask(scope, group, from, GW_ARGS(gw_int(scope, (int64_t)place.length)),
-                       place.buffer ? slice_for(scope, place) : NULL);
+                       place.buffer ? lend(scope, group, place) : NULL);
 }
 
 gw_stretch gw_transfer_take(gw_scope *scope, gw_group *group, gw_future *asked, gw_stretch place)
@@ -47,7 +82,7 @@ void gw_transfer_give(gw_scope *scope, gw_group *group, size_t to, gw_stretch by
         gw_fail(&giving, GW_ERR_PROTOCOL, "%s did not ask for the next %zu bytes",
                 GW_SHOW_RANK(group, to), bytes.length);
     gw_layout layout = {GW_U8, GW_DEVICE_CPU, 1, {(int64_t)bytes.length}};
-    gw_buffer *slice = gw_ok(&giving) ? slice_for(&giving, bytes) : NULL;
+    gw_buffer *slice = gw_ok(&giving) ? lend(&giving, group, bytes) : NULL;
     gw_tensor *piece = slice ? gw_tensor_over(&giving, &layout, slice) : NULL;
     if (piece) {
         gw_request_finish(gw_object_retain(letter), &piece->value);

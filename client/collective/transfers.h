@@ -25,7 +25,12 @@ gw_stretch gw_transfer_take(gw_scope *scope, gw_group *group, gw_future *asked, 
 /* Waits to be asked, and sends them with no copy. */
 void gw_transfer_give(gw_scope *scope, gw_group *group, size_t to, gw_stretch bytes);
 
-/* A getter says when it has all that it asked for. That acknowledges it too, so the giver's tensors
- * are its own again, and can be written with no copy. */
+/* A getter says when it has all that it asked for. That acknowledges it too, so the giver's channel
+ * lets go of it. */
 void gw_transfer_thank(gw_scope *scope, gw_group *group, size_t giver);
 void gw_transfer_await_thanks(gw_scope *scope, gw_group *group, size_t getter);
+
+/* For when all transfers are over, and their scopes have ended. The thread that moved a piece may
+ * hold it a moment longer, and a write to its tensor would then copy the whole. This waits for that
+ * thread, but not for long, since the copy is harmless. */
+void gw_transfers_settle(gw_scope *scope, const gw_group *group);

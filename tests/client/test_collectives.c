@@ -222,10 +222,31 @@ FUNCTION(count_bytes)
     return gw_int(scope, counter(scope, gw_node_name(node), "bytes_sent") - before);
 }
 
+static bool is_shared(gw_scope *scope, gw_value *x)
+{
+    const gw_tensor *tensor = gw_as_tensor(scope, x);
+    return tensor && !gw_buffer_is_private(tensor->root->buffer);
+}
+
+/* (members): how often a tensor was still held after its collective, so that a write would copy. */
+FUNCTION(count_held)
+{
+    gw_group *group = group_from(scope, args);
+    gw_value *x = gw_zeros(scope, GW_F32, GW_SHAPE(300000));
+    int64_t held = 0;
+    for (int i = 0; i < 300 && gw_ok(scope); i++) {
+        gw_group_all_reduce(scope, group, x, GW_REDUCE_SUM);
+        held += is_shared(scope, x);
+        gw_group_broadcast(scope, group, x, i % gw_group_size(group));
+        held += is_shared(scope, x);
+    }
+    return gw_int(scope, held);
+}
+
 static void offer(gw_node *node)
 {
     OFFER(check_all), OFFER(sum_noise), OFFER(use_views), OFFER(queue_up), OFFER(meet);
-    OFFER(overlap), OFFER(count_bytes);
+    OFFER(overlap), OFFER(count_bytes), OFFER(count_held);
 }
 
 static const int sizes[] = {1, 2, 3, 5, 8};
@@ -275,6 +296,17 @@ static void every_rank_gets_the_same_bits_and_the_ring_sends_no_more_than_it_mus
     leave_job();
 }
 
+/* A thread that is about to let go of one may lose its core, so there are more ranks than cores. */
+static void nothing_holds_a_tensor_once_its_collective_has_returned(void **state)
+{
+    (void)state;
+    gw_scope *scope = start_ranks(5, 0, offer);
+    gw_args held = on_ranks(scope, 5, "count_held", GW_NO_ARGS);
+    for (size_t rank = 0; rank < 5; rank++)
+        assert_int_equal(int_at(scope, held, rank), 0);
+    leave_job();
+}
+
 static void views_queues_and_subsets(void **state)
 {
     (void)state;
@@ -307,6 +339,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         job_test(each_matches_plain_loops_for_every_type_and_size),
         job_test(every_rank_gets_the_same_bits_and_the_ring_sends_no_more_than_it_must),
+        job_test(nothing_holds_a_tensor_once_its_collective_has_returned),
         job_test(views_queues_and_subsets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
