@@ -9,9 +9,11 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-enum { STEP = 32, RANK_COUNT = 64, SMALL_CACHE = 32 << 10, LARGE_BLOCK = 16 << 20 };
+enum { STEP = 32, RANK_COUNT = 64, SMALL_CACHE = 32 << 10 };
+enum { ARENA_END = 2 << 20, LARGE_BLOCK = 16 << 20 };
 
 /* Sanitizers must see each free. */
 #if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
@@ -24,11 +26,13 @@ enum { MOST_CACHED_BYTES = 512 << 10 };
 static _Thread_local struct {
     void *blocks[RANK_COUNT];
     size_t room;
+    unsigned trims_seen;
     bool has_begun, is_on;
 } cache;
 
 static pthread_key_t at_thread_exit;
 static bool can_cache;
+static atomic_uint trims;
 
 static void empty_cache(void *unused)
 {
@@ -84,12 +88,28 @@ void gw_free(void *block)
     cache.room -= rank * STEP;
 }
 
+/* malloc_trim leaves the free end of a thread's arena alone. A large block is cut from there. */
+static void trim_own_arena(void)
+{
+    size_t page = (size_t)getpagesize();
+    char *block = malloc(ARENA_END + page);
+    if (block)
+        madvise(block + (-(uintptr_t)block % page), ARENA_END, MADV_DONTNEED);
+    free(block);
+}
+
 void gw_heap_rest(void)
 {
-    if (!cache.is_on || MOST_CACHED_BYTES - cache.room <= SMALL_CACHE)
+    if (!MOST_CACHED_BYTES || !cache.is_on)
         return;
-    empty_cache(NULL);
-    cache.room = MOST_CACHED_BYTES;
+    if (MOST_CACHED_BYTES - cache.room > SMALL_CACHE) {
+        empty_cache(NULL);
+        cache.room = MOST_CACHED_BYTES;
+    }
+    unsigned so_far = atomic_load_explicit(&trims, memory_order_relaxed);
+    if (cache.trims_seen != so_far)
+        trim_own_arena();
+    cache.trims_seen = so_far;
 }
 
 void gw_heap_expect_large_blocks(void)
@@ -107,6 +127,7 @@ void gw_heap_trim(void)
     if (start < was_due || !atomic_compare_exchange_strong(&due, &was_due, GW_NEVER))
         return;
     malloc_trim(0);
+    trims++;
     gw_time pause = (gw_now() - start) * PAUSE_IN_TRIMS;
     gw_time least = (gw_time)LEAST_PAUSE_MS * GW_MILLISECOND;
     due = start + (pause > least ? pause : least);

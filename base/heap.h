@@ -11,7 +11,8 @@ void *gw_allocate(size_t size);
 /* Accepts NULL. */
 void gw_free(void *block);
 
-/* For a thread that may sleep for long: gives its cache back, unless that is small. */
+/* For a thread that may sleep for long: gives its cache back, unless that is small, and does its
+ * own part of any gw_heap_trim since it last rested. */
 void gw_heap_rest(void);
 
 /* Has malloc keep freed memory of a few MiB at hand, as it does by itself once a program has freed
