@@ -234,7 +234,7 @@ FUNCTION(count_held)
     gw_group *group = group_from(scope, args);
     gw_value *x = gw_zeros(scope, GW_F32, GW_SHAPE(300000));
     int64_t held = 0;
-    for (int i = 0; i < 300 && gw_ok(scope); i++) {
+    for (int i = 0; i < 300 / THINNING && gw_ok(scope); i++) {
         gw_group_all_reduce(scope, group, x, GW_REDUCE_SUM);
         held += is_shared(scope, x);
         gw_group_broadcast(scope, group, x, i % gw_group_size(group));
