@@ -27,6 +27,12 @@ bool gw_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, gw_tim
     return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until) == 0;
 }
 
+/* POSIX has no way to ask. glibc's futex is 1 while it is held, and 2 once someone waits. */
+bool gw_mutex_is_wanted(const pthread_mutex_t *mutex)
+{
+    return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) > 1;
+}
+
 int gw_core_count(void)
 {
     cpu_set_t cores;

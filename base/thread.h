@@ -12,6 +12,9 @@ bool gw_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 /* False once the deadline has passed. */
 bool gw_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, gw_time deadline);
 
+/* For its holder: whether another thread is, or has just been, asleep in waiting for it. */
+bool gw_mutex_is_wanted(const pthread_mutex_t *mutex);
+
 /* The cores that this process may run on. */
 int gw_core_count(void);
 

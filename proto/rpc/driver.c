@@ -12,6 +12,8 @@ enum {
     LONG_WAIT = LEASE / 4, /* with calls this far apart, arming costs less than the timer */
     BURST_GAP = 50 * GW_MICROSECOND,
     SERVING_LATELY = 100 * GW_MILLISECOND,
+    LONGEST_HOGGING = GW_MILLISECOND,
+    WAKING_TIME = 20 * GW_MICROSECOND,
     PROMPT_CALLS = 2, /* to one peer, before a caller's further ones go in batches */
 };
 
@@ -55,6 +57,7 @@ static void take_link(gw_node *node, const gw_latch *awaited)
     driver->thread = pthread_self();
     driver->awaits = awaited;
     driver->burst = 0;
+    driver->wanted_since = 0;
     gw_link_flush(node->link);
     gw_link_rouse(node->link);
     if (driver->is_armed)
@@ -94,6 +97,28 @@ void gw_driver_lease(gw_node *node, gw_time now, unsigned prompt_pushes)
 bool gw_driver_is_overdue(const gw_node *node, gw_time absence)
 {
     return absence > LEASE / 2 && is_leased(&node->driver) && node->stage != GW_NODE_OVER;
+}
+
+bool gw_driver_starves_others(gw_node *node)
+{
+    gw_driver *driver = &node->driver;
+    if (!gw_mutex_is_wanted(&node->lock)) {
+        driver->wanted_since = 0;
+        return false;
+    }
+    gw_time now = gw_now();
+    if (!driver->wanted_since)
+        driver->wanted_since = now;
+    return now - driver->wanted_since > LONGEST_HOGGING;
+}
+
+/* Without the nap it would have the lock back before a waiter woke. */
+void gw_driver_give_way(gw_node *node)
+{
+    node->driver.wanted_since = 0;
+    pthread_mutex_unlock(&node->lock);
+    nanosleep(&(struct timespec){.tv_nsec = WAKING_TIME}, NULL);
+    pthread_mutex_lock(&node->lock);
 }
 
 void gw_driver_note_call(gw_node *node)

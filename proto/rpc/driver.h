@@ -26,6 +26,7 @@ typedef struct gw_driver {
     bool is_armed, timer_is_set;
     int timer;
     gw_time leased_at, called_at;
+    gw_time wanted_since;      /* when it saw that others wait for the lock, or 0 */
     unsigned burst;            /* calls in quick succession, with the link armed */
     size_t spinners, sleepers; /* the threads that wait while another drives */
 } gw_driver;
@@ -44,6 +45,11 @@ void gw_driver_lease(gw_node *node, gw_time now, unsigned prompt_pushes);
 
 /* For a thread that has run tasks for so long, renewing its lease: whether to drive first. */
 bool gw_driver_is_overdue(const gw_node *node, gw_time absence);
+
+/* A driver that sends to a quick receiver never has to wait, and so would keep the node's lock for
+ * the whole transfer. It asks this between packets, and gives way if so. */
+bool gw_driver_starves_others(gw_node *node);
+void gw_driver_give_way(gw_node *node);
 
 /* A request has been sent. A burst of them gets a lease to be batched under, if it has none. */
 void gw_driver_note_call(gw_node *node);

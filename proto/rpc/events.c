@@ -93,6 +93,7 @@ static void handle(gw_node *node, gw_transport_event *event)
 unsigned gw_handle_events(gw_node *node)
 {
     unsigned seen = 0;
+    bool starves_others = false;
     gw_transport_event event;
     gw_time now = gw_now(); /* near enough for all of them */
     gw_link_hold(node->link, 1);
@@ -104,10 +105,14 @@ unsigned gw_handle_events(gw_node *node)
         if (event.kind != GW_TRANSPORT_PROGRESS)
             continue;
         seen |= GW_SAW_PROGRESS;
-        if (gw_pool_has_work(node) || (node->driver.awaits && node->driver.awaits->is_open))
+        starves_others = gw_driver_starves_others(node);
+        if (starves_others || gw_pool_has_work(node) ||
+            (node->driver.awaits && node->driver.awaits->is_open))
             break; /* the rest of a transfer could take long */
     }
     gw_link_flush(node->link);
+    if (starves_others)
+        gw_driver_give_way(node);
     if (node->stage == GW_NODE_CLOSING)
         pthread_cond_broadcast(&node->changed);
     return seen;

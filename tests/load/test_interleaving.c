@@ -4,7 +4,7 @@
 #include "tests/support/job.h"
 #include "tests/support/pattern.h"
 
-enum { GIB = 1 << 30, SLOWEST_MS = 50, FEWEST_CALLS = 10 };
+enum { GIB = 1 << 30, SLOWEST_MS = 50, FEWEST_CALLS = 10, REPEATS = 12 };
 
 static gw_scope *enter_with_partner(void)
 {
@@ -14,7 +14,8 @@ static gw_scope *enter_with_partner(void)
     return scope;
 }
 
-static void make_small_calls_during(gw_scope *scope, gw_future *transfer)
+/* Returns how many. */
+static int make_small_calls_during(gw_scope *scope, gw_future *transfer)
 {
     gw_time start = gw_now();
     double slowest = 0;
@@ -26,8 +27,8 @@ static void make_small_calls_during(gw_scope *scope, gw_future *transfer)
     }
     print_message("the slowest of %d calls took %.1f ms, during a transfer of %.0f ms\n", calls,
                   slowest, milliseconds_since(start));
-    assert_true(calls >= FEWEST_CALLS);
     assert_true(slowest < SLOWEST_MS);
+    return calls;
 }
 
 static void small_calls_are_quick_while_a_gibibyte_goes_out(void **state)
@@ -38,7 +39,7 @@ static void small_calls_are_quick_while_a_gibibyte_goes_out(void **state)
     gw_future *upload =
         gw_call_async(scope, "partner", "intact_bytes", GW_ARGS(make_pattern(making, GIB)));
     assert_ok(gw_scope_end(making)); /* so that the link has to free the tensor as well */
-    make_small_calls_during(scope, upload);
+    assert_true(make_small_calls_during(scope, upload) >= FEWEST_CALLS);
     assert_int_equal(gw_as_int(scope, gw_wait(scope, upload)), GIB);
     leave_job();
 }
@@ -49,8 +50,29 @@ static void small_calls_are_quick_while_a_gibibyte_comes_in(void **state)
     gw_scope *scope = enter_with_partner();
     gw_value *reference = CALL(scope, "partner", "share_pattern", gw_int(scope, GIB));
     gw_future *download = gw_fetch_async(scope, reference);
-    make_small_calls_during(scope, download);
+    assert_true(make_small_calls_during(scope, download) >= FEWEST_CALLS);
     assert_int_equal(intact_bytes(scope, gw_wait(scope, download)), GIB);
+    leave_job();
+}
+
+/* Into memory that it has used before, the receiver keeps up, so the sender never has to wait. */
+static void small_calls_are_quick_while_a_sender_has_no_pause(void **state)
+{
+    (void)state;
+    gw_scope *scope = enter_with_partner();
+    gw_value *pattern = make_pattern(scope, GIB / 2);
+    gw_value *reference = CALL(scope, "partner", "share_pattern", gw_int(scope, GIB / 2));
+    int calls = 0;
+    for (int i = 0; i < REPEATS; i++) {
+        gw_scope *round = gw_scope_nest(scope, NULL);
+        gw_future *transfer =
+            i % 2 ? gw_fetch_async(round, reference)
+                  : gw_call_async(round, "partner", "intact_bytes", GW_ARGS(pattern));
+        calls += make_small_calls_during(round, transfer);
+        gw_wait(round, transfer);
+        assert_ok(gw_scope_end(round));
+    }
+    assert_true(calls >= REPEATS * FEWEST_CALLS);
     leave_job();
 }
 
@@ -61,6 +83,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         job_test(small_calls_are_quick_while_a_gibibyte_goes_out),
         job_test(small_calls_are_quick_while_a_gibibyte_comes_in),
+        job_test(small_calls_are_quick_while_a_sender_has_no_pause),
     };
     enter_sandbox();
     return cmocka_run_group_tests(tests, NULL, NULL);
