@@ -119,7 +119,9 @@ add_executable(pipeline examples/transformer/pipeline.c examples/transformer/rec
 target_link_libraries(pipeline PRIVATE transformer_model gradwire::gradwire m)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(gradwire_command ${cli_sources} ${demos})
+include(cmake/page.cmake)
+embed_page(page_text.c)
+add_executable(gradwire_command ${cli_sources} ${PROJECT_BINARY_DIR}/page_text.c ${demos})
 target_link_libraries(gradwire_command PRIVATE gradwire_static)
 target_link_options(gradwire_command PRIVATE ${whole_program})
 set_target_properties(gradwire_command PROPERTIES OUTPUT_NAME gradwire)

@@ -5,6 +5,7 @@
 #include "autograd/ops.h"
 #include "autograd/recording.h"
 #include "autograd/saved.h"
+#include "autograd/tracing.h"
 
 static bool is_outdated(const gw_value *value)
 {
@@ -55,7 +56,7 @@ static unsigned what_is_read(const char *reads, const gw_entry *entry)
 }
 
 /* It saves the arguments, and then the result. */
-static void record(gw_scope *scope, const gw_application *at, gw_place place)
+static void record(gw_scope *scope, const gw_application *at, gw_place place, uint64_t span)
 {
     size_t count = at->args.count;
     gw_entry *entry = gw_entry_for(scope, at->args, count + 1);
@@ -64,6 +65,7 @@ static void record(gw_scope *scope, const gw_application *at, gw_place place)
     entry->op = at->op;
     entry->name = gw_op_name(at->op);
     entry->place = place;
+    entry->forward_span = span;
     unsigned read = what_is_read(gw_derivative_of(at->op)->reads, entry);
     bool is_meta = !gw_has_elements((const gw_tensor *)at->result);
     for (size_t i = 0; i < count; i++) {
@@ -105,11 +107,13 @@ gw_value *gw_apply_op(gw_scope *scope, gw_op op, gw_args args, const void *calle
         return gw_apply_to_reference(scope, reference, op, args);
     gw_application at = {.op = op};
     gw_place place = gw_take_place(scope, caller);
+    gw_span span;
+    span.traces = 0;
     if (gw_values_present(scope, args)) {
         at.args = gw_all_up_to_date(scope, args);
-        int64_t began = gw_span_begin(scope->spans);
+        gw_span_begin(scope, &span, GW_SPAN_OP);
         at.result = gw_op_run(scope, op, at.args);
-        gw_span_end(scope->spans, began, GW_SPAN_OP, gw_op_name(op));
+        gw_end_op_span(scope, &span, gw_op_name(op), at.args, at.result);
     }
     if (at.result && gw_op_is_view(op))
         mark_view(scope, &at);
@@ -117,7 +121,7 @@ gw_value *gw_apply_op(gw_scope *scope, gw_op op, gw_args args, const void *calle
         gw_check_for_nan(scope, at.result, at.args);
     if (at.result && gw_dtype_is_float(LAYOUT(at.result)->dtype) && gw_derivative_of(op)) {
         gw_find_tangent(scope, &at);
-        record(scope, &at, place);
+        record(scope, &at, place, gw_span_id(&span));
     }
     if (gw_ok(scope))
         return at.result;

@@ -114,12 +114,13 @@ void gw_backward_from(gw_scope *scope, gw_args roots, const gw_backward_options 
     gw_scope pass;
     gw_scope_init_child(&pass, scope);
     gw_context_resume(&pass);
-    int64_t began = gw_span_begin(scope->spans);
+    gw_span span;
+    gw_span_begin(scope, &span, GW_SPAN_PASS);
     gw_backward_options given = GW_BACKWARD_OPTIONS();
     if (gw_context_of(&pass) &&
         gw_options_read(&given, options, "GW_BACKWARD_OPTIONS", &pass.error))
         go_back_from(&pass, roots, &given);
-    gw_span_end(scope->spans, began, GW_SPAN_BACKWARD, "backward");
+    gw_span_end(&pass, &span, "backward");
     gw_error_locate(&pass.error, "backward");
     gw_scope_leave_child(&pass, scope, NULL);
 }

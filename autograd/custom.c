@@ -7,6 +7,7 @@
 #include "autograd/hooks.h"
 #include "autograd/recording.h"
 #include "autograd/saved.h"
+#include "autograd/tracing.h"
 #include "base/options.h"
 #include "base/text.h"
 
@@ -108,7 +109,7 @@ static gw_custom *describe(const gw_custom_op *op, gw_value *result, gw_args out
 }
 
 static void record(gw_scope *scope, const gw_custom_op *op, gw_args args, gw_value *result,
-                   gw_value *saved, gw_place place)
+                   gw_value *saved, gw_place place, uint64_t span)
 {
     gw_args outputs = spread(scope, &result);
     gw_args kept = spread(scope, &saved);
@@ -116,6 +117,7 @@ static void record(gw_scope *scope, const gw_custom_op *op, gw_args args, gw_val
     if (!entry)
         return;
     entry->place = place;
+    entry->forward_span = span;
     if ((entry->custom = describe(op, result, outputs, saved)))
         entry->name = entry->custom->name;
     else
@@ -135,7 +137,8 @@ static void record(gw_scope *scope, const gw_custom_op *op, gw_args args, gw_val
     }
 }
 
-static gw_value *apply(gw_scope *scope, const gw_custom_op *op, gw_args args, gw_place place)
+static gw_value *apply(gw_scope *scope, const gw_custom_op *op, gw_args args, gw_place place,
+                       uint64_t span)
 {
     args = gw_values_present(scope, args) ? gw_all_up_to_date(scope, args) : GW_NO_ARGS;
     gw_scope aside;
@@ -149,7 +152,7 @@ static gw_value *apply(gw_scope *scope, const gw_custom_op *op, gw_args args, gw
         return NULL;
     if (place.number)
         gw_check_for_nan(scope, result, args);
-    record(scope, op, args, result, saved, place);
+    record(scope, op, args, result, saved, place, span);
     return result;
 }
 
@@ -164,9 +167,10 @@ gw_value *gw_apply(gw_scope *scope, const gw_custom_op *op, gw_args args)
     gw_scope work;
     gw_scope_init_child(&work, scope);
     gw_place place = gw_take_place(scope, GW_CALLER);
-    int64_t began = gw_span_begin(scope->spans);
-    gw_value *result = apply(&work, &given, args, place);
-    gw_span_end(scope->spans, began, GW_SPAN_OP, given.name);
+    gw_span span;
+    gw_span_begin(scope, &span, GW_SPAN_OP);
+    gw_value *result = apply(&work, &given, args, place, gw_span_id(&span));
+    gw_end_op_span(&work, &span, given.name, args, result);
     gw_locate_op(&work.error, given.name, place, scope->modes);
     return gw_scope_leave_child(&work, scope, result);
 }

@@ -54,32 +54,9 @@ void gw_errand_start(gw_errand *errand, gw_args roots, gw_args gradients)
     gw_context_unlock_backward(errand->context);
 }
 
-static void end_arrows(gw_scope *scope, gw_args answers)
-{
-    for (size_t i = GW_ANSWER_FIELDS - 1; i < answers.count; i += GW_ANSWER_FIELDS) {
-        uint64_t arrow = (uint64_t)gw_int_arg(scope, answers, i, 0, INT64_MAX);
-        int64_t began = arrow ? gw_span_begin(scope->spans) : 0;
-        gw_arrow_end(scope->spans, GW_SPAN_GRADIENT, arrow);
-        gw_span_end(scope->spans, began, GW_SPAN_GRADIENT, "gradient received");
-    }
-}
-
-static gw_value *seal_answers(gw_scope *scope, gw_letter *letter)
-{
-    for (size_t i = 0; i < letter->answers.count && gw_ok(scope); i += GW_ANSWER_FIELDS) {
-        gw_value **fields = &letter->answers.items[i];
-        int64_t began = fields[1]->kind != GW_NIL ? gw_span_begin(scope->spans) : 0;
-        if (began)
-            fields[2] = gw_int(scope, (int64_t)gw_arrow_start(scope->spans, GW_SPAN_GRADIENT, 0));
-        gw_span_end(scope->spans, began, GW_SPAN_GRADIENT, "gradient sent");
-    }
-    return gw_list(scope, gw_row_args(&letter->answers));
-}
-
 static void read_letter(gw_errand *errand, uint32_t from, gw_args awaited, gw_args answers)
 {
     gw_context *context = errand->context;
-    end_arrows(errand->scope, answers);
     if (!context) {
         gw_pass_hear(NULL, from, awaited, answers, &errand->out);
         return;
@@ -157,7 +134,7 @@ gw_value *gw_errand_next_call(gw_errand *errand, uint32_t *to)
         return gw_list(scope, GW_ARGS(id_as_list(scope, errand->context_id),
                                       id_as_list(scope, errand->pass_id),
                                       gw_list(scope, gw_row_args(&letter.awaited)),
-                                      seal_answers(scope, &letter),
+                                      gw_list(scope, gw_row_args(&letter.answers)),
                                       gw_bool(scope, errand->retains_graph)));
     }
     return NULL;
@@ -190,11 +167,11 @@ gw_value *gw_errand_reply(gw_errand *errand)
     gw_scope *scope = errand->scope;
     gw_letter back = errand->out.letters.count ? errand->out.letters.items[0] : (gw_letter){0};
     finish(errand);
-    return gw_list(scope,
-                   GW_ARGS(gw_list(scope, gw_row_args(&back.awaited)), seal_answers(scope, &back),
-                           gw_list(scope, gw_row_args(&errand->holders)),
-                           gw_list(scope, gw_row_args(&errand->reached)),
-                           gw_list(scope, gw_row_args(&errand->written_off))));
+    return gw_list(scope, GW_ARGS(gw_list(scope, gw_row_args(&back.awaited)),
+                                  gw_list(scope, gw_row_args(&back.answers)),
+                                  gw_list(scope, gw_row_args(&errand->holders)),
+                                  gw_list(scope, gw_row_args(&errand->reached)),
+                                  gw_list(scope, gw_row_args(&errand->written_off))));
 }
 
 /* One that died partway may have taken a gradient with it. */

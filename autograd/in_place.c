@@ -3,6 +3,7 @@
 #include "autograd/anomaly.h"
 #include "autograd/apply.h"
 #include "autograd/recording.h"
+#include "autograd/tracing.h"
 
 #include <gradwire/ops.h>
 
@@ -70,10 +71,11 @@ static void change(gw_scope *scope, gw_op op, const char *name, gw_tensor *x, gw
         return;
     }
     gw_place place = gw_take_place(scope, caller);
-    int64_t began = gw_span_begin(scope->spans);
+    gw_span span;
+    gw_span_begin(scope, &span, GW_SPAN_OP);
     if (gw_op_run_in_place(scope, op, x, b, name) && place.number)
         gw_check_for_nan(scope, &x->value, GW_ARGS(b));
-    gw_span_end(scope->spans, began, GW_SPAN_OP, name);
+    gw_end_op_span(scope, &span, name, GW_ARGS(&x->value, b), NULL);
     gw_locate_op(&scope->error, name, place, scope->modes);
 }
 

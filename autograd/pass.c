@@ -3,6 +3,7 @@
 #include "autograd/gradients.h"
 #include "autograd/hooks.h"
 #include "autograd/step_back.h"
+#include "autograd/tracing.h"
 
 typedef struct task {
     gw_entry *entry;           /* NULL if the pass does not reach it */
@@ -38,7 +39,7 @@ static gw_letter *letter_to(gw_outbox *out, uint32_t peer)
     return &out->letters.items[out->letters.count - 1];
 }
 
-static void answer(gw_outbox *out, uint32_t peer, uint64_t edge, gw_value *gradient)
+static void answer(gw_outbox *out, uint32_t peer, uint64_t edge, gw_value *gradient, uint64_t span)
 {
     gw_scope *scope = out->scope;
     gw_letter *letter = letter_to(out, peer);
@@ -46,7 +47,7 @@ static void answer(gw_outbox *out, uint32_t peer, uint64_t edge, gw_value *gradi
         return;
     gw_row_add(&letter->answers, gw_int(scope, (int64_t)edge));
     gw_row_add(&letter->answers, gradient ? gw_keep_in(scope, gradient) : gw_nil(scope));
-    gw_row_add(&letter->answers, gw_int(scope, 0));
+    gw_row_add(&letter->answers, gw_int(scope, (int64_t)span));
 }
 
 /* A skew heap with the latest entry on top. So a weight has its gradient as soon as the pass has
@@ -133,10 +134,13 @@ gw_pass *gw_pass_begin(const gw_tape *tape, gw_entry *const *roots, size_t root_
     return pass;
 }
 
-static void take_answer(gw_pass *pass, edge_key key, gw_value *gradient, gw_outbox *out)
+static void take_answer(gw_pass *pass, edge_key key, gw_value *gradient, uint64_t span,
+                        gw_outbox *out)
 {
-    const gw_entry *sent = pass ? gw_dict_remove(&pass->awaited, GW_KEY_OF(key)) : NULL;
+    gw_entry *sent = pass ? gw_dict_remove(&pass->awaited, GW_KEY_OF(key)) : NULL;
     bool is_nil = gw_kind_of(gradient) == GW_NIL;
+    if (sent && !is_nil)
+        gw_trace_gradient_in(out->scope, sent, gradient, (uint32_t)key.peer, span);
     /* Nil may come for an edge that was recorded after this node learned of the pass. A gradient
      * cannot, because all that the loss depends on was recorded before the pass began. */
     if (!is_nil && !sent)
@@ -152,11 +156,12 @@ void gw_pass_hear(gw_pass *pass, uint32_t from, gw_args awaited, gw_args answers
     for (size_t i = 0; i < awaited.count && gw_ok(scope); i++) {
         edge_key key = {from, (uint64_t)gw_int_arg(scope, awaited, i, 1, INT64_MAX)};
         if (!pass || !gw_dict_get(&pass->owed, GW_KEY_OF(key)))
-            answer(out, from, key.edge, NULL);
+            answer(out, from, key.edge, NULL, 0);
     }
     for (size_t i = 0; i < answers.count && gw_ok(scope); i += GW_ANSWER_FIELDS) {
         edge_key key = {from, (uint64_t)gw_int_arg(scope, answers, i, 1, INT64_MAX)};
-        take_answer(pass, key, gw_arg(scope, answers, i + 1), out);
+        take_answer(pass, key, gw_arg(scope, answers, i + 1),
+                    (uint64_t)gw_int_arg(scope, answers, i + 2, 0, INT64_MAX), out);
     }
 }
 
@@ -170,8 +175,10 @@ static void take_turn(gw_pass *pass, gw_entry *entry, gw_outbox *out)
     if (!gw_ok(scope))
         return;
     if (entry->kind == GW_ENTRY_RECEIVED) {
-        answer(out, entry->peer, entry->edge, *gradient);
+        answer(out, entry->peer, entry->edge, *gradient,
+               gw_trace_gradient_out(scope, entry, *gradient));
     } else if (*gradient && entry->kind == GW_ENTRY_LEAF) {
+        gw_trace_gradient_out(scope, entry, *gradient);
         gw_gradient_add(scope, &entry->gradient, *gradient);
         if (entry->leaf_name)
             gw_row_add(&out->named, gw_keep_in(scope, entry->leaf_name));

@@ -10,7 +10,7 @@
 
 #include "autograd/tape.h"
 
-/* An answer is three values in a row: the edge, the gradient or nil, and an arrow of the trace. */
+/* An answer is three values in a row: the edge, the gradient or nil, and the span that sent it. */
 enum { GW_ANSWER_FIELDS = 3 };
 
 typedef struct gw_letter {

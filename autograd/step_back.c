@@ -5,6 +5,7 @@
 #include "autograd/gradients.h"
 #include "autograd/hooks.h"
 #include "autograd/saved.h"
+#include "autograd/tracing.h"
 
 static gw_value *of_input(gw_scope *scope, gw_application *at, size_t which, gw_value *gradient,
                           const gw_layout *layout)
@@ -76,11 +77,12 @@ void gw_step_back(gw_scope *scope, gw_entry *entry, gw_value *gradient, bool ret
         gw_gradient_add(&step, &totals[entry->inputs[0]->index],
                         gw_custom_share(&step, entry, gradient));
     } else {
-        int64_t began = gw_span_begin(scope->spans);
+        gw_span span;
+        gw_span_begin(scope, &span, GW_SPAN_BACKWARD);
         go_back(&step, entry, gradient, totals);
         if (!retains_graph)
             gw_free_saved(entry);
-        gw_span_end(scope->spans, began, GW_SPAN_BACKWARD, entry->name);
+        gw_end_backward_span(&step, &span, entry, gradient);
         gw_locate_step_back(&step.error, entry);
     }
     gw_scope_leave_child(&step, scope, NULL);

@@ -55,6 +55,9 @@ typedef struct gw_entry {
 
     size_t position; /* of an output, in its op's result */
 
+    /* For traces: its op's span, and the id that its own will have in the pass that is running. */
+    uint64_t forward_span, backward_span;
+
     uint32_t peer;
     uint64_t edge; /* the sender's number for it */
 

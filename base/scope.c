@@ -11,7 +11,8 @@ void gw_scope_init(gw_scope *scope, gw_node *node, gw_spans *spans)
     scope->modes = NULL;
     scope->spans = spans;
     scope->deadline = GW_NEVER;
-    scope->has_deadline = scope->is_tasks_own = false;
+    scope->has_deadline = scope->is_tasks_own = scope->is_step = scope->is_in_step = false;
+    scope->traces = 0;
     scope->task = (gw_id){0};
     scope->owned.items = NULL;
     scope->owned.count = scope->owned.capacity = 0;
@@ -27,6 +28,8 @@ void gw_scope_init_child(gw_scope *scope, const gw_scope *parent)
     scope->modes = gw_object_retain(parent->modes);
     scope->deadline = parent->deadline;
     scope->has_deadline = parent->has_deadline;
+    scope->is_in_step = parent->is_in_step;
+    scope->traces = parent->traces;
     scope->task = parent->task;
     gw_error_copy(&scope->error, &parent->error);
 }

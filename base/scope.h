@@ -5,15 +5,17 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/modes.h"
-#include "base/spans.h"
 
 #include <gradwire/scope.h>
+#include <pthread.h>
 
 /* Names one thing in the whole job, for ever: the node that made it, and that node's count. Both
  * are 64 bits wide so that it has no padding and can be a key. */
 typedef struct gw_id {
     uint64_t node, number;
 } gw_id;
+
+typedef struct gw_spans gw_spans;
 
 typedef struct gw_scope_cleanup {
     void (*run)(gw_scope *scope, void *argument);
@@ -24,11 +26,13 @@ struct gw_scope {
     gw_node *node;   /* held; may be NULL */
     void *context;   /* the autograd context; held; may be NULL */
     gw_modes *modes; /* held; NULL for the usual ones */
-    gw_spans *spans; /* the node's */
+    gw_spans *spans; /* the node's; NULL for work that no trace is to show */
     gw_time deadline;
-    bool has_deadline; /* otherwise each call gets the node's timeout */
-    bool is_tasks_own; /* it is the very scope that a function or a continuation was given */
-    gw_id task;        /* the call or continuation that it works for; zeros for none */
+    bool has_deadline;        /* otherwise each call gets the node's timeout */
+    bool is_tasks_own;        /* it is the very scope that a function or a continuation was given */
+    bool is_step, is_in_step; /* of training: itself, and itself or a scope around it */
+    uint8_t traces;           /* those that want its work in particular */
+    gw_id task;               /* the call or continuation that it works for; zeros for none */
     GW_ARRAY(void *) owned;
     GW_ARRAY(gw_scope_cleanup) at_end;
     gw_error error;

@@ -7,6 +7,7 @@ int gw_command_run(int argc, char **argv);
 int gw_command_serve(int argc, char **argv);
 int gw_command_demo(int argc, char **argv);
 int gw_command_call(int argc, char **argv);
+int gw_command_trace(int argc, char **argv);
 int gw_command_checkpoint(int argc, char **argv);
 int gw_command_import(int argc, char **argv);
 int gw_command_export(int argc, char **argv);

@@ -15,6 +15,7 @@ static const struct {
     {"demo", gw_command_demo, "train an example model across servers and workers"},
     {"run", gw_command_run, "start a job on this host: servers, and your program as workers"},
     {"serve", gw_command_serve, "run a long-lived parameter server"},
+    {"trace", gw_command_trace, "say why steps are slow, from a trace or a running job"},
     {"call", gw_command_call, "call a function in a running job"},
     {"checkpoint", gw_command_checkpoint,
      "save a running job, or inspect or export what was saved"},

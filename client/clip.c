@@ -86,9 +86,10 @@ double gw_clip_gradients(gw_scope *scope, gw_optimizer *optimizer, double max_no
     gw_scope_init_for_gradients(&clipping, scope);
     if (!(max_norm >= 0))
         gw_fail(&clipping, GW_ERR_INVALID, "max_norm cannot be %g", max_norm);
-    int64_t began = gw_span_begin(scope->spans);
+    gw_span span;
+    gw_span_begin(scope, &span, GW_SPAN_OPTIMIZER);
     double norm = clip(&clipping, gw_optimizer_trainees(&clipping, optimizer).leaves, max_norm);
-    gw_span_end(scope->spans, began, GW_SPAN_OPTIMIZER, "clipping");
+    gw_span_end(&clipping, &span, "clipping");
     gw_error_locate(&clipping.error, "clipping");
     gw_scope_leave_child(&clipping, scope, NULL);
     return norm;

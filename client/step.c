@@ -98,9 +98,10 @@ void gw_optimizer_step(gw_scope *scope, gw_optimizer *optimizer)
     gw_scope_init_for_gradients(&stepping, scope);
     gw_trainees all = gw_optimizer_trainees(&stepping, optimizer);
     if (gw_ok(&stepping)) {
-        int64_t began = gw_span_begin(scope->spans);
+        gw_span span;
+        gw_span_begin(scope, &span, GW_SPAN_OPTIMIZER);
         step(&stepping, all);
-        gw_span_end(scope->spans, began, GW_SPAN_OPTIMIZER, "optimizer step");
+        gw_span_end(&stepping, &span, "optimizer step");
         gw_error_locate(&stepping.error, "optimizer step, which may have updated some parameters");
     }
     gw_scope_leave_child(&stepping, scope, NULL);

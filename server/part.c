@@ -1,5 +1,7 @@
 #include "server/part.h"
 
+#include "base/spans.h"
+
 #include <stdio.h>
 
 static void destroy(void *self)
@@ -106,8 +108,9 @@ bool gw_part_apply(gw_scope *scope, gw_part *part, gw_value *gradient)
 {
     if (!gw_ok(scope) || gw_kind_of(gradient) == GW_NIL)
         return gw_ok(scope);
-    int64_t began = gw_span_begin(scope->spans);
+    gw_span span;
+    gw_span_begin(scope, &span, GW_SPAN_OPTIMIZER);
     bool has_stepped = part->type->apply(scope, part, gradient);
-    gw_span_end(scope->spans, began, GW_SPAN_OPTIMIZER, part->terms->name);
+    gw_span_end(scope, &span, part->terms->name);
     return has_stepped;
 }

@@ -184,9 +184,10 @@ gw_value *gw_collective_run(gw_scope *scope, gw_group *group, void *data)
     gw_scope_make_plain(&own);
     own.deadline = gw_call_deadline(scope);
     own.has_deadline = true;
-    int64_t began = gw_span_begin(scope->spans);
+    gw_span span;
+    gw_span_begin(scope, &span, GW_SPAN_COLLECTIVE);
     gw_value *result = run(&own, scope, group, call);
-    gw_span_end(scope->spans, began, GW_SPAN_COLLECTIVE, name);
+    gw_span_end(&own, &span, name);
     gw_error_locate(&own.error, "%s", name);
     result = gw_scope_leave_child(&own, scope, gw_ok(&own) ? result : NULL);
     if (scope->error.status == GW_ERR_NO_MEMORY) /* then the program will not know that it ran */

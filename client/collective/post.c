@@ -45,7 +45,7 @@ static gw_args addressed(gw_scope *scope, const gw_group *group, size_t to, gw_a
 void gw_post_send(gw_scope *scope, gw_group *group, size_t to, gw_args content)
 {
     gw_args args = addressed(scope, group, to, content);
-    if (gw_ok(scope) && !gw_notify(scope, gw_group_id_at(group, to), GW_GROUP_LETTER, args))
+    if (gw_ok(scope) && !gw_notify_traced(scope, gw_group_id_at(group, to), GW_GROUP_LETTER, args))
         gw_scope_no_memory(scope);
 }
 
@@ -77,7 +77,8 @@ static void wait_a_while_locked(gw_scope *scope, gw_group *group, gw_latch *latc
 }
 
 /* A rank that is gone matters only if its letter is still to come, since it may have finished. */
-static void await_locked(gw_scope *scope, gw_group *group, const size_t *ranks, size_t count)
+static void await_letters_locked(gw_scope *scope, gw_group *group, const size_t *ranks,
+                                 size_t count)
 {
     while (gw_ok(scope)) {
         bool is_complete = true;
@@ -93,6 +94,24 @@ static void await_locked(gw_scope *scope, gw_group *group, const size_t *ranks, 
         atomic_store_explicit(&group->news.is_open, false, memory_order_relaxed);
         wait_a_while_locked(scope, group, &group->news);
     }
+}
+
+/* The wait is for the last of them to come, or for one that never did. */
+static void await_locked(gw_scope *scope, gw_group *group, const size_t *ranks, size_t count)
+{
+    gw_span span;
+    gw_span_begin(scope, &span, GW_SPAN_WAIT);
+    await_letters_locked(scope, group, ranks, count);
+    for (size_t i = 0; span.traces && i < count; i++) {
+        const gw_task *letter = STAILQ_FIRST(&group->seats[ranks[i]].letters);
+        if (letter && letter->cause.arrived < span.arrived)
+            continue;
+        gw_span_follow(&span, letter ? letter->cause : (gw_cause){0});
+        span.peer = gw_group_id_at(group, ranks[i]);
+        if (!letter)
+            break;
+    }
+    gw_span_end(scope, &span, GW_GROUP_LETTER);
 }
 
 void gw_post_await(gw_scope *scope, gw_group *group, const size_t *ranks, size_t count)
@@ -129,9 +148,12 @@ gw_value *gw_post_reply(gw_scope *scope, gw_group *group, gw_future *asked)
 {
     if (!gw_ok(scope) || (asked->done.is_open && asked->result))
         return gw_ok(scope) ? asked->result : NULL;
+    gw_span span;
+    gw_span_begin(scope, &span, GW_SPAN_WAIT);
     pthread_mutex_lock(&group->node->lock);
     while (!asked->done.is_open && check_sound_locked(scope, group))
         wait_a_while_locked(scope, group, &asked->done);
+    gw_future_end_wait(scope, &span, asked);
     gw_value *result = gw_ok(scope) ? asked->result : NULL;
     for (size_t rank = 0; !result && rank < group->size; rank++) {
         if (gw_group_id_at(group, rank) == asked->to && check_sound_locked(scope, group))

@@ -142,9 +142,10 @@ static bool end_batch(gw_scope *scope, gw_engine *engine)
     gw_scope stepping;
     gw_scope_init_plain(&stepping, scope);
     engine->awaits_step = false;
-    int64_t span = gw_span_begin(scope->spans);
+    gw_span span;
+    gw_span_begin(scope, &span, GW_SPAN_OPTIMIZER);
     bool is_applied = engine->all_batches && update(&stepping, engine);
-    gw_span_end(scope->spans, span, GW_SPAN_OPTIMIZER, "engine step");
+    gw_span_end(&stepping, &span, "engine step");
     gw_error_locate(&stepping.error, "engine step");
     gw_scope_leave_child(&stepping, scope, NULL);
     gw_timer_stop(&engine->timers, GW_TIMER_STEP, began);

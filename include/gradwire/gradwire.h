@@ -25,6 +25,7 @@
 #include <gradwire/scope.h>
 #include <gradwire/table.h>
 #include <gradwire/tensor.h>
+#include <gradwire/trace.h>
 #include <gradwire/value.h>
 #include <gradwire/views.h>
 

@@ -29,7 +29,10 @@ typedef struct gw_node_options {
     const char *advertise; /* where others should dial, if not there; port 0 is the one bound */
     const char *name; /* letters, digits and "_.-"; NULL gives "worker0", "server1" and so on */
     const char *key;  /* NULL reads GRADWIRE_KEY, GRADWIRE_KEY_FILE or the user's key file */
-    const char *trace_file; /* on the job's first node: write a trace of the whole job here */
+    /* On the job's first node: write a trace of the whole job here. The rest are as in trace.h. */
+    const char *trace_file;
+    int64_t trace_every;
+    bool trace_details;
     gw_role role;
     int rank;           /* among the nodes of its role; -1 takes the lowest that is free */
     int servers;        /* how many the job has, or 0 if they come and go */

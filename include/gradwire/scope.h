@@ -16,6 +16,9 @@ typedef struct gw_scope_options {
     /* Opens an autograd context, which follows the scope's calls and closes with the scope. In a
      * child of a scope that has one it uses that, even under .no_grad. */
     bool record_gradients;
+    /* Counts the scope as a step of training, for traces and `gradwire status`. One that opens an
+     * autograd context is a step anyway, unless it is within one. */
+    bool step;
 
     /* The rest hold for the scope's children too. */
 
@@ -26,8 +29,8 @@ typedef struct gw_scope_options {
     bool detect_anomalies;
     /* On this node, factories and ops give meta tensors, whose memory gw_meta_memory counts. */
     bool meta;
-    /* What an op's error calls this part of a model. It is copied, and joins the labels of
-     * the scopes around it in a path, of which 127 bytes are kept. */
+    /* What traces call the scope, and an op's error this part of a model. It is copied. For errors
+     * it joins the labels of the scopes around it in a path, of which 127 bytes are kept. */
     const char *label;
 } gw_scope_options;
 

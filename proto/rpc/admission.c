@@ -3,8 +3,6 @@
 #include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
 
-#define ADMIT "gw.admit"
-
 enum {
     FIRST_WINDOW = 512 << 10, /* outside the budget */
     WIDEST_WINDOW = 8 << 20,
@@ -40,8 +38,8 @@ static void ask_for_room(gw_scope *scope, uint32_t to, size_t weight, gw_envelop
     gw_scope_init_child(&asking, scope);
     bool is_nested = gw_pool_current_task(scope->node) != NULL;
     gw_future *ask = gw_call_start(
-        &asking, to, ADMIT, GW_ARGS(gw_int(&asking, (int64_t)weight), gw_bool(&asking, is_nested)),
-        GW_AS_CONTROL);
+        &asking, to, GW_ADMIT,
+        GW_ARGS(gw_int(&asking, (int64_t)weight), gw_bool(&asking, is_nested)), GW_AS_CONTROL);
     if (ask) {
         ask->function[0] = '\0'; /* the error is to name the call that this is for */
         envelope->ticket = ask->number;
@@ -313,5 +311,5 @@ bool gw_admission_attach(gw_node *node, gw_error *error)
     static const gw_service service = {
         .size = 1, .on_tick = on_tick, .on_gone = on_gone, .on_close = on_close, .count = count};
     return gw_node_attach(node, &service, error) &&
-           gw_offer(node, ADMIT, serve_admit, NULL, GW_RUN_IN_ORDER, error);
+           gw_offer(node, GW_ADMIT, serve_admit, NULL, GW_RUN_IN_ORDER, error);
 }

@@ -9,6 +9,8 @@
 #include "base/dict.h"
 #include "proto/wire/message.h"
 
+#define GW_ADMIT "gw.admit"
+
 typedef struct gw_request gw_request;
 typedef struct gw_grant gw_grant;
 

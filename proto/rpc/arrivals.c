@@ -55,6 +55,8 @@ void gw_arrivals_complete(gw_node *node, uint32_t from, uint64_t transfer)
     pthread_mutex_lock(&node->lock);
     arrival *whole = gw_dict_remove(&node->arrivals, GW_KEY_OF(id));
     if (whole && whole->request)
+        whole->request->cause.arrived = gw_now();
+    if (whole && whole->request)
         gw_task_release_hold(whole->request);
     else if (whole)
         gw_future_finish_locked(whole->future, whole->result, NULL);

@@ -14,6 +14,8 @@ void gw_reply_arrived(gw_decoder *decoder, const gw_delivery *delivery, const gw
     gw_admission_hear_limit(node, decoder->from, envelope->limit);
     gw_future *future = gw_dict_get(&node->pending, GW_KEY_OF(envelope->call));
     future = future && future->to == decoder->from ? gw_object_retain(future) : NULL;
+    if (future)
+        future->cause.span = envelope->span;
     pthread_mutex_unlock(&node->lock);
 
     /* A reply that comes too late is still read, so that its references are settled. */
@@ -32,8 +34,6 @@ void gw_reply_arrived(gw_decoder *decoder, const gw_delivery *delivery, const gw
             gw_arrivals_add_reply(scope, decoder->from, delivery->transfer, future, result);
         scope->error.outcome = GW_OUTCOME_UNKNOWN;
     }
-    if (future)
-        future->reply_arrow = envelope->trace;
     if (future && !(gw_ok(scope) && delivery->transfer))
         gw_future_finish(future, gw_ok(scope) ? result : NULL, &scope->error);
     gw_object_release(future);
@@ -81,14 +81,24 @@ static void post(gw_scope *scope, uint32_t to, gw_parts message, gw_future *futu
     gw_parts_clear(&message);
 }
 
-static void send_request(gw_scope *scope, uint32_t to, gw_envelope *envelope, gw_args args,
-                         gw_future *future)
+static void begin_span(gw_scope *sender, gw_span *span, uint32_t to, gw_envelope *envelope,
+                       gw_call_style style)
 {
-    gw_node *node = scope->node;
-    if (scope->context)
-        envelope->context = node->context_hooks.leaving(scope, to);
-    post(scope, to, gw_encode_request(scope, &node->codec, to, envelope, args), future,
-         GW_PROMPTLY);
+    if (!gw_span_begin(sender, span, GW_SPAN_CALL))
+        return;
+    span->peer = to;
+    span->style = (uint8_t)style;
+    envelope->span = span->id;
+    envelope->traces = sender->traces;
+}
+
+/* Before the message goes, so that nothing that it causes can be collected without it. */
+static void end_span(gw_scope *sender, gw_span *span, const gw_envelope *envelope,
+                     const gw_parts *message)
+{
+    if (span->traces)
+        span->amount = gw_parts_size(message);
+    gw_span_end(sender, span, envelope->function);
 }
 
 static void init_sender(gw_scope *sender, const gw_scope *scope, gw_call_flags flags)
@@ -110,31 +120,40 @@ static bool name_call(gw_scope *sender, const char *function, char name[GW_MAX_F
     return true;
 }
 
-static void send_call(gw_scope *sender, uint32_t to, gw_envelope *envelope, gw_args args,
-                      gw_call_flags flags, gw_future *future)
+static gw_parts write_request(gw_scope *sender, uint32_t to, gw_envelope *envelope, gw_args args)
 {
-    if (!gw_values_present(sender, args) ||
-        (flags != GW_AS_CONTROL && !gw_admission_obtain(sender, to, args, envelope)))
-        return;
+    gw_node *node = sender->node;
     envelope->timeout_ms = gw_milliseconds_until(sender->deadline);
-    if (envelope->timeout_ms) {
-        if (!envelope->call && !envelope->keep) /* nobody would hear that it was too late */
-            envelope->timeout_ms = GW_TIMEOUT_NONE;
-        int64_t began = gw_span_begin(sender->spans);
-        envelope->trace = gw_arrow_start(sender->spans, GW_SPAN_CALL, 0);
-        if (future)
-            future->is_traced = envelope->trace != 0;
-        send_request(sender, to, envelope, args, future);
-        gw_span_end(sender->spans, began, GW_SPAN_CALL, envelope->function);
-    } else {
+    if (!envelope->timeout_ms) {
         gw_fail(sender, GW_ERR_TIMEOUT, "the deadline had passed before the call began");
+        return (gw_parts){0};
     }
-    if (!gw_ok(sender))
+    if (!envelope->call && !envelope->keep) /* nobody would hear that it was too late */
+        envelope->timeout_ms = GW_TIMEOUT_NONE;
+    if (sender->context)
+        envelope->context = node->context_hooks.leaving(sender, to);
+    return gw_encode_request(sender, &node->codec, to, envelope, args);
+}
+
+static void send_call(gw_scope *sender, uint32_t to, gw_envelope *envelope, gw_args args,
+                      gw_call_flags flags, gw_future *future, gw_call_style style)
+{
+    if (!gw_values_present(sender, args))
+        return;
+    gw_span span;
+    begin_span(sender, &span, to, envelope, style);
+    if (future)
+        future->span = envelope->span;
+    bool has_room = flags == GW_AS_CONTROL || gw_admission_obtain(sender, to, args, envelope);
+    gw_parts message = has_room ? write_request(sender, to, envelope, args) : (gw_parts){0};
+    end_span(sender, &span, envelope, &message);
+    post(sender, to, message, future, GW_PROMPTLY);
+    if (has_room && !gw_ok(sender))
         gw_admission_give_back(sender->node, to, envelope);
 }
 
-gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_args args,
-                        gw_call_flags flags, gw_buffer *landing)
+static gw_future *start_call(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                             gw_call_flags flags, gw_buffer *landing, gw_call_style style)
 {
     gw_future *future = gw_future_create(scope, GW_FUTURE_CALL);
     if (!future)
@@ -148,12 +167,18 @@ gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_a
     future->deadline = sender.deadline;
     if (name_call(&sender, function, future->function)) {
         memcpy(envelope.function, future->function, sizeof envelope.function);
-        send_call(&sender, to, &envelope, args, flags, future);
+        send_call(&sender, to, &envelope, args, flags, future, style);
     }
     if (!gw_ok(&sender))
         gw_future_finish(future, NULL, &sender.error);
     gw_scope_clear(&sender);
     return future;
+}
+
+gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                        gw_call_flags flags, gw_buffer *landing)
+{
+    return start_call(scope, to, function, args, flags, landing, GW_STYLE_ASYNC);
 }
 
 gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
@@ -171,25 +196,40 @@ void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args
     gw_envelope envelope = {.keep = keep};
     init_sender(&sender, scope, GW_WITH_CONTEXT);
     if (name_call(&sender, function, envelope.function))
-        send_call(&sender, to, &envelope, args, GW_WITH_CONTEXT, NULL);
+        send_call(&sender, to, &envelope, args, GW_WITH_CONTEXT, NULL,
+                  keep ? GW_STYLE_REMOTE : GW_STYLE_ONE_WAY);
     gw_locate_call(&sender.error, scope->node, to, envelope.function);
     gw_scope_leave_child(&sender, scope, NULL);
 }
 
-bool gw_notify(gw_scope *scope, uint32_t to, const char *function, gw_args args)
+static bool notify(gw_scope *scope, uint32_t to, const char *function, gw_args args, bool is_traced)
 {
     gw_scope sender;
     gw_envelope envelope = {.timeout_ms = GW_TIMEOUT_NONE};
     gw_text_copy(envelope.function, sizeof envelope.function, function);
     init_sender(&sender, scope, GW_AS_CONTROL);
+    sender.spans = is_traced ? sender.spans : NULL;
+    gw_span span;
+    begin_span(&sender, &span, to, &envelope, GW_STYLE_ONE_WAY);
     gw_patience patience = {0};
     gw_parts message;
     do
         message = gw_encode_request(&sender, &sender.node->codec, to, &envelope, args);
     while (gw_ok(scope) && gw_outwait_shortage(&patience, &sender.error));
+    end_span(&sender, &span, &envelope, &message);
     post(&sender, to, message, NULL, GW_AT_LEISURE);
     gw_scope_clear(&sender);
     return sender.error.status != GW_ERR_NO_MEMORY;
+}
+
+bool gw_notify(gw_scope *scope, uint32_t to, const char *function, gw_args args)
+{
+    return notify(scope, to, function, args, false);
+}
+
+bool gw_notify_traced(gw_scope *scope, uint32_t to, const char *function, gw_args args)
+{
+    return notify(scope, to, function, args, true);
 }
 
 bool gw_notify_numbers(gw_node *node, uint32_t to, const char *function, const uint64_t *numbers,
@@ -218,7 +258,8 @@ gw_value *gw_call_and_wait(gw_scope *scope, uint32_t to, const char *function, g
     gw_scope_init_child(&call, scope);
     if (!GW_RESERVE(scope->owned, 1)) /* now, while a failure still means that it did not run */
         gw_scope_no_memory(&call);
-    gw_value *result = gw_wait(&call, gw_call_start(&call, to, function, args, flags));
+    gw_value *result =
+        gw_wait(&call, start_call(&call, to, function, args, flags, NULL, GW_STYLE_SYNC));
     return gw_scope_leave_child(&call, scope, result);
 }
 

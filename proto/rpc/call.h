@@ -32,7 +32,9 @@ void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args
 /* A one-way control call with no deadline or trace, for a function that runs in order. It does not
  * fail the scope, since a node that is gone needs no news, and is false only for lack of memory. */
 bool gw_notify(gw_scope *scope, uint32_t to, const char *function, gw_args args);
-/* The same, with integers for arguments. */
+/* The same for one that somebody waits for, so that traces show it. */
+bool gw_notify_traced(gw_scope *scope, uint32_t to, const char *function, gw_args args);
+/* As gw_notify, with integers for arguments. */
 bool gw_notify_numbers(gw_node *node, uint32_t to, const char *function, const uint64_t *numbers,
                        size_t count);
 

@@ -40,6 +40,14 @@ bool gw_future_enter(gw_future *future, gw_error *error)
             gw_error_no_memory(error));
 }
 
+static void note_cause(gw_future *future)
+{
+    if (future->kind == GW_FUTURE_PROMISE)
+        future->cause = gw_spans_hand_off(&future->node->spans, future->traces, "promise kept");
+    else
+        future->cause.arrived = gw_now();
+}
+
 bool gw_future_finish_locked(gw_future *future, gw_value *result, const gw_error *error)
 {
     gw_node *node = future->node;
@@ -47,8 +55,11 @@ bool gw_future_finish_locked(gw_future *future, gw_value *result, const gw_error
         return false;
     set_outcome(future, result, error);
     gw_dict_remove(&node->pending, GW_KEY_OF(future->number));
+    if (future->traces)
+        note_cause(future);
     for (size_t i = 0; i < future->followers.count; i++) {
         gw_task *follower = future->followers.items[i];
+        gw_task_note_cause(follower, future->cause);
         if (follower->opens)
             gw_latch_open(node, follower->opens);
         gw_task_release_hold(follower);
@@ -128,6 +139,36 @@ static bool await(gw_future *future, const gw_scope *waiter, gw_time deadline, g
     return done;
 }
 
+void gw_future_end_wait(const gw_scope *scope, gw_span *span, const gw_future *future)
+{
+    static const char *const names[] = {[GW_FUTURE_CALL] = "a call",
+                                        [GW_FUTURE_SEQUEL] = "a continuation",
+                                        [GW_FUTURE_PROMISE] = "a promise"};
+    if (!span->traces)
+        return;
+    if (future->done.is_open)
+        gw_span_follow(span, future->cause);
+    span->origin = future->span;
+    span->peer = future->to;
+    span->has_failed = !future->done.is_open || !future->result;
+    gw_span_record(scope->spans, span, *future->function ? future->function : names[future->kind],
+                   NULL);
+}
+
+/* A reply from another node is worth a span even if it is here already, since that says when it
+ * came. */
+static bool await_traced(gw_future *future, const gw_scope *waiter, gw_time deadline,
+                         gw_error *error)
+{
+    gw_span span;
+    span.traces = 0;
+    if (!future->done.is_open || (future->span && future->to != future->node->id))
+        gw_span_begin(waiter, &span, GW_SPAN_WAIT);
+    bool done = await(future, waiter, deadline, error);
+    gw_future_end_wait(waiter, &span, future);
+    return done;
+}
+
 static void cancel(gw_future *future, const char *why)
 {
     if (future->done.is_open)
@@ -161,8 +202,8 @@ static void settle(gw_scope *scope, void *argument)
     gw_error unused;
     if (--future->keepers)
         return;
-    if (gw_ok(scope) && future->kind != GW_FUTURE_PROMISE)
-        await(future, scope, GW_NEVER, &unused);
+    if (gw_ok(scope) && future->kind != GW_FUTURE_PROMISE && !future->done.is_open)
+        await_traced(future, scope, GW_NEVER, &unused);
     cancel(future, "its scope ended before it finished");
     if (future->kind == GW_FUTURE_SEQUEL)
         await(future, NULL, GW_NEVER, &unused);
@@ -175,6 +216,7 @@ gw_future *gw_future_create(gw_scope *scope, gw_future_kind kind)
     if (!future || !gw_scope_at_end(scope, settle, future))
         return NULL;
     future->kind = kind;
+    future->traces = gw_traces_of(scope);
     future->node = gw_object_retain(node);
     future->number = ++node->last_call;
     future->deadline = GW_NEVER;
@@ -209,8 +251,6 @@ gw_value *gw_wait(gw_scope *scope, gw_future *future)
 {
     if (!gw_ok(scope) || !future)
         return gw_fail(scope, GW_ERR_INVALID, "the future is NULL");
-    gw_spans *spans = future->is_traced ? scope->spans : NULL;
-    int64_t began = gw_span_begin(spans);
     /* The other kinds have deadlines of their own. */
     gw_time deadline = future->kind == GW_FUTURE_PROMISE && !scope->has_deadline
                            ? gw_deadline_after(future->node->settings.timeout_ms)
@@ -218,10 +258,7 @@ gw_value *gw_wait(gw_scope *scope, gw_future *future)
     if (future->gives_up_at && future->gives_up_at <= deadline && deadline != GW_NEVER)
         deadline = gw_later_by(deadline, TIME_TO_EXPLAIN_MS);
     gw_error error;
-    bool done = await(future, scope, deadline, &error);
-    if (done && spans)
-        gw_arrow_end(spans, GW_SPAN_REPLY, atomic_exchange(&future->reply_arrow, 0));
-    gw_span_end(spans, began, GW_SPAN_WAIT, future->function);
+    bool done = await_traced(future, scope, deadline, &error);
     gw_value *result = done && future->result ? gw_keep_in(scope, future->result) : NULL;
     if (result && future->adapt)
         result = future->adapt(scope, result, future->subject);

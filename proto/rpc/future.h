@@ -17,6 +17,7 @@ struct gw_future {
     gw_future_kind kind;
     gw_node *node;         /* held; NULL if the future was made finished */
     uint64_t number;       /* among the node's pending futures, and on the wire */
+    gw_traces traces;      /* that wanted the work of its maker */
     atomic_size_t keepers; /* its scope, and each gw_future_keep */
     gw_adapter *adapt;     /* may be NULL; set by the starter before it shares the future */
     gw_value *subject;     /* held */
@@ -27,14 +28,14 @@ struct gw_future {
     /* A call's. */
     void *context; /* held; the reply's tensors are recorded in it */
     uint32_t to;
-    bool is_traced;
+    uint64_t span; /* the one that sent it, or 0 */
     gw_time deadline;
     gw_buffer *landing; /* held: where a result's one large tensor of that size is to arrive */
-    _Atomic uint64_t reply_arrow; /* taken by the first waiter */
     char function[GW_MAX_FUNCTION_NAME + 1];
 
     /* Under the node's lock until the latch is open, and then fixed. */
     gw_latch done;
+    gw_cause cause; /* whoever is to finish it may set the span; else that is a handoff */
     GW_ARRAY(gw_task *) followers;
     gw_value *result; /* held */
     gw_error *error;  /* with neither of these, there was no memory for the error */
@@ -55,6 +56,9 @@ bool gw_future_check(gw_scope *scope, const gw_future *future);
 
 /* With the result, or if that is NULL the error. False if it had finished already. */
 bool gw_future_finish(gw_future *future, gw_value *result, const gw_error *error);
+
+/* Ends a span of kind GW_SPAN_WAIT, in which the future was waited for. */
+void gw_future_end_wait(const gw_scope *scope, gw_span *span, const gw_future *future);
 
 /* The rest need the node's lock. */
 bool gw_future_finish_locked(gw_future *future, gw_value *result, const gw_error *error);

@@ -77,11 +77,15 @@ bool gw_node_add_member(gw_node *node, const gw_member *member, gw_error *error)
         (*member->address.text && !gw_address_parse(member->address.text, false, &address, error)))
         return false;
     pthread_mutex_lock(&node->lock);
+    bool is_news = !gw_member_by_id(&node->members, member->id);
     bool added = gw_node_can_reach_locked(node, member->id, error) &&
-                 (gw_member_by_id(&node->members, member->id) ||
-                  add_locked(node, member, &address) || gw_error_no_memory(error));
+                 (!is_news || add_locked(node, member, &address) || gw_error_no_memory(error));
     pthread_cond_broadcast(&node->changed);
     pthread_mutex_unlock(&node->lock);
+    GW_EACH_OF (const gw_attached_service, each, node->services) {
+        if (added && is_news && each->service->on_joined)
+            each->service->on_joined(node, each->state, member);
+    }
     return added;
 }
 
@@ -198,9 +202,16 @@ const gw_peer *gw_caller(gw_scope *scope)
     return peer_or_nobody(scope, member);
 }
 
-static int by_rank(const void *a, const void *b)
+int64_t gw_member_position(const gw_member *member)
 {
-    return (*(const gw_member *const *)a)->rank - (*(const gw_member *const *)b)->rank;
+    static const int64_t order[GW_ROLE_COUNT] = {[GW_ROLE_WORKER] = 1, [GW_ROLE_TOOL] = 2};
+    return order[member->role] * GW_MOST_NODES + member->rank;
+}
+
+static int by_position(const void *a, const void *b)
+{
+    return (int)(gw_member_position(*(const gw_member *const *)a) -
+                 gw_member_position(*(const gw_member *const *)b));
 }
 
 static bool counts_as(const gw_node *node, const gw_member *member, gw_role role)
@@ -209,7 +220,15 @@ static bool counts_as(const gw_node *node, const gw_member *member, gw_role role
     return member->role == role && (expected ? member->rank < expected : !member->is_gone);
 }
 
-gw_member_list gw_node_list(gw_scope *scope, gw_role role)
+static bool is_living(const gw_node *node, const gw_member *member, gw_role role)
+{
+    (void)node, (void)role;
+    return !member->is_gone;
+}
+
+static gw_member_list list_members(gw_scope *scope,
+                                   bool (*is_wanted)(const gw_node *, const gw_member *, gw_role),
+                                   gw_role role)
 {
     gw_member_list list = {0};
     gw_node *node = gw_node_of(scope);
@@ -219,13 +238,23 @@ gw_member_list gw_node_list(gw_scope *scope, gw_role role)
     list.items = gw_scope_allocate(scope, node->members.by_rank.count, sizeof(gw_member *));
     gw_dict_walk walk = {.dict = &node->members.by_rank};
     for (gw_dict_entry *entry; list.items && (entry = gw_dict_next(&walk));) {
-        if (counts_as(node, entry->value, role))
+        if (is_wanted(node, entry->value, role))
             list.items[list.count++] = entry->value;
     }
     pthread_mutex_unlock(&node->lock);
     if (list.items)
-        qsort(list.items, list.count, sizeof(gw_member *), by_rank);
+        qsort(list.items, list.count, sizeof(gw_member *), by_position);
     return list;
+}
+
+gw_member_list gw_node_list(gw_scope *scope, gw_role role)
+{
+    return list_members(scope, counts_as, role);
+}
+
+gw_member_list gw_node_list_living(gw_scope *scope)
+{
+    return list_members(scope, is_living, 0);
 }
 
 const char *gw_node_name(const gw_node *node)

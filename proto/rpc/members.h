@@ -60,3 +60,8 @@ typedef struct gw_member_list {
 
 /* The nodes of a role: all of a fixed count, even those that are gone, or else those alive now. */
 gw_member_list gw_node_list(gw_scope *scope, gw_role role);
+
+/* All that are alive now: servers, then workers, then tools, and each by rank. */
+gw_member_list gw_node_list_living(gw_scope *scope);
+/* A number by which members sort in that order. */
+int64_t gw_member_position(const gw_member *member);

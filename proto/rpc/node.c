@@ -14,7 +14,7 @@ static void free_node(void *self)
     for (size_t i = 0; i < node->services.count; i++)
         free(node->services.items[i].state);
     GW_CLEAR(node->services);
-    GW_CLEAR(node->spans.recorded);
+    gw_span_batch_clear(&node->spans.recorded);
     gw_dict_clear(&node->functions, free);
     gw_dict_clear(&node->admission.accounts, free);
     gw_dict_clear(&node->admission.grants, free);

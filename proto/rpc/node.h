@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/dict.h"
+#include "base/histogram.h"
 #include "proto/link/transport.h"
 #include "proto/rpc/admission.h"
 #include "proto/rpc/driver.h"
@@ -13,12 +14,14 @@
 #include "proto/wire/message.h"
 
 /* A part of the node that an upper layer provides. Its hooks, which may be NULL, run without the
- * node's lock, and the first three on the thread that drives the link, so they must not wait. */
+ * node's lock, and the first four on the thread that drives the link, so they must not wait. */
 typedef struct gw_service {
     size_t size; /* of its state, which starts as zeros and lasts as long as the node's memory */
     void (*on_tick)(gw_node *node, void *state);
     void (*on_unreachable)(gw_node *node, void *state, uint32_t peer, const gw_error *reason);
     void (*on_gone)(gw_node *node, void *state, uint32_t peer);
+    /* On the founder this is before the newcomer learns that it is in. */
+    void (*on_joined)(gw_node *node, void *state, const gw_member *member);
     /* On the program's thread, which may wait: the node has begun to shut down gracefully. */
     void (*on_shutdown)(gw_scope *scope, void *state);
     /* Releases all that it holds. The node's threads have ended. */
@@ -70,6 +73,7 @@ struct gw_node {
 
     gw_spans spans;
     _Atomic uint64_t last_call;
+    _Atomic int64_t steps_begun;
     _Atomic uint64_t tasks_begun, tasks_ended; /* of those that count as work */
     _Atomic uint32_t id;                       /* 0 until the founder gives one */
     _Atomic(const gw_member *) self;           /* NULL until the node has joined */
@@ -90,6 +94,7 @@ struct gw_node {
     gw_dict arrivals;  /* by sender and transfer */
     LIST_HEAD(, gw_task) parked;
     gw_admission admission;
+    gw_histogram step_times;
     size_t round_trips; /* replies from other nodes */
     size_t visitors;    /* threads that are delivering a message from this node to itself */
 };
@@ -131,6 +136,12 @@ static inline bool gw_node_is_idle(const gw_node *node)
 static inline void gw_scope_init_on(gw_scope *scope, gw_node *node)
 {
     gw_scope_init(scope, node, &node->spans);
+}
+
+/* The same for work that is no part of any trace. */
+static inline void gw_scope_init_unseen(gw_scope *scope, gw_node *node)
+{
+    gw_scope_init(scope, node, NULL);
 }
 
 /* NULL, with an error in the scope, if it has failed or was begun without a node. */

@@ -101,20 +101,32 @@ static void keep_result(gw_request *request, gw_value *result)
     request->place = NULL;
 }
 
-static void reply(gw_request *request, gw_value *result)
+/* `served_in` is the span of the work that this thread has just done for it, or 0. */
+static void reply(gw_request *request, gw_value *result, uint64_t served_in)
 {
     gw_scope *scope = &request->task.scope;
     gw_node *node = scope->node;
     gw_envelope *envelope = &request->envelope;
+    gw_span span;
+    span.traces = 0;
+    if ((envelope->call || request->place) && gw_span_begin(scope, &span, GW_SPAN_REPLY)) {
+        gw_span_follow(&span, (gw_cause){served_in, span.start});
+        span.origin = request->call_span;
+        span.peer = request->from;
+    }
+    envelope->span = gw_span_id(&span);
     envelope->limit = gw_admission_leave(request);
+    gw_parts message = gw_ok(scope) && envelope->call
+                           ? gw_encode_result(scope, &node->codec, request->from, envelope, result)
+                           : (gw_parts){0};
+    if (span.traces)
+        span.amount = gw_parts_size(&message);
+    gw_span_end(scope, &span, envelope->function);
     if (request->place) {
         keep_result(request, result);
-        return;
-    }
-    if (gw_ok(scope) && envelope->call)
-        send_reply(node, request->from,
-                   gw_encode_result(scope, &node->codec, request->from, envelope, result));
-    if (!gw_ok(scope)) {
+    } else if (gw_ok(scope)) {
+        send_reply(node, request->from, message);
+    } else {
         scope->error.outcome = request->has_run ? GW_RAN_AND_FAILED : GW_DID_NOT_RUN;
         reply_with_error(node, request->from, envelope, &scope->error);
     }
@@ -124,7 +136,6 @@ gw_request *gw_request_defer_locked(gw_scope *scope)
 {
     gw_request *request = gw_request_of(scope);
     request->is_deferred = true;
-    request->envelope.trace = 0; /* there will be no slice for the reply's arrow to start in */
     gw_task_register(&request->task);
     return gw_object_retain(request);
 }
@@ -139,7 +150,7 @@ gw_request *gw_request_defer(gw_scope *scope)
 
 void gw_request_finish(gw_request *request, gw_value *result)
 {
-    reply(request, result);
+    reply(request, result, 0);
     gw_object_release(request);
 }
 
@@ -148,9 +159,14 @@ static gw_value *work(gw_task *task)
     gw_request *request = (gw_request *)task;
     gw_scope *scope = &task->scope;
     gw_envelope *envelope = &request->envelope;
-    gw_spans *spans = envelope->trace ? scope->spans : NULL;
-    int64_t began = gw_span_begin(spans);
-    gw_arrow_end(spans, GW_SPAN_CALL, envelope->trace);
+    gw_spans *spans = scope->spans; /* the scope is another thread's once the request is deferred */
+    gw_span span;
+    if (gw_span_begin(scope, &span, GW_SPAN_SERVE)) {
+        gw_span_follow(&span, task->cause);
+        span.origin = request->call_span;
+        span.peer = request->from;
+        task->span = span.id;
+    }
     if (scope->deadline != GW_NEVER &&
         (task->started_at ? task->started_at : gw_now()) >= scope->deadline)
         gw_fail(scope, GW_ERR_TIMEOUT, "its deadline passed before it could start");
@@ -159,18 +175,17 @@ static gw_value *work(gw_task *task)
                                                                       request->offering->data)
                                         : NULL;
     gw_admission_leave(request);
-    if (task->deferred_to)
-        envelope->trace = 0;
-    if (!request->is_deferred && envelope->call && envelope->trace)
-        gw_arrow_start(spans, GW_SPAN_REPLY, envelope->trace);
-    gw_span_end(spans, began, GW_SPAN_SERVE, envelope->function);
+    if (span.traces) {
+        span.has_failed = !request->is_deferred && !gw_ok(scope);
+        gw_span_record(spans, &span, envelope->function, NULL);
+    }
     return result;
 }
 
 static void finish(gw_task *task, gw_value *result)
 {
     if (!((gw_request *)task)->is_deferred)
-        reply((gw_request *)task, result);
+        reply((gw_request *)task, result, task->span);
 }
 
 static void destroy(gw_task *task)
@@ -214,10 +229,13 @@ static void read_request(gw_request *request, gw_decoder *decoder, const gw_deli
     const gw_envelope *envelope = &request->envelope;
     scope->task = (gw_id){request->from, envelope->call};
     scope->is_tasks_own = true;
+    scope->traces = envelope->traces ? envelope->traces & scope->spans->open : 0;
+    /* The driver reads the clock once for many messages, which is too rough for a trace. */
+    gw_time now = delivery->read_at && !gw_traces_of(scope) ? delivery->read_at : gw_now();
+    request->task.cause = (gw_cause){envelope->span, now};
     /* What a one-way call starts has the node's timeout, as in a scope of the program's. */
     scope->has_deadline = envelope->call || envelope->keep;
-    scope->deadline = gw_later_by(delivery->read_at ? delivery->read_at : gw_now(),
-                                  envelope->timeout_ms - delivery->age_ms);
+    scope->deadline = gw_later_by(now, envelope->timeout_ms - delivery->age_ms);
     if (envelope->keep && gw_ok(scope))
         request->place =
             scope->node->keeper_hooks.expect(scope, (gw_id){request->from, envelope->keep});
@@ -246,6 +264,8 @@ static bool schedule(gw_request *request, uint64_t transfer)
     gw_run_mode mode = request->offering ? request->offering->mode : GW_RUN_IN_ORDER;
     bool is_local = request->from == node->id;
     bool is_control = mode == GW_RUN_IN_ORDER || mode == GW_RUN_AS_CONTROL;
+    if (is_control && !request->envelope.span) /* such as what tracing itself sends */
+        scope->spans = NULL;
     if (node->stage == GW_NODE_OVER || (node->stage == GW_NODE_CLOSING && !is_control && !is_local))
         gw_fail(scope, GW_ERR_PEER_LOST, "the node is leaving the job");
     if (transfer)
@@ -273,6 +293,7 @@ void gw_request_arrived(gw_decoder *decoder, const gw_delivery *delivery,
         continue;
     if (!request) {
         gw_envelope refused = *envelope;
+        refused.span = 0;
         refused.limit = gw_admission_write_off(node, decoder->from, envelope);
         gw_scope_no_memory(reading);
         reply_with_error(node, decoder->from, &refused, &reading->error);
@@ -280,6 +301,7 @@ void gw_request_arrived(gw_decoder *decoder, const gw_delivery *delivery,
     }
     request->from = decoder->from;
     request->envelope = *envelope;
+    request->call_span = envelope->span;
     read_request(request, decoder, delivery, fields);
 
     pthread_mutex_lock(&node->lock);

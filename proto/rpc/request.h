@@ -26,7 +26,8 @@ typedef struct gw_offering {
 struct gw_request {
     gw_task task; /* its scope is the function's */
     uint32_t from;
-    gw_envelope envelope;
+    gw_envelope envelope; /* which becomes the reply's */
+    uint64_t call_span;
     gw_offering *offering;
     gw_args args;
     void *place; /* held, until the result that is to be kept has gone there */

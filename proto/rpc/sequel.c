@@ -12,16 +12,28 @@ typedef struct sequel {
 static gw_value *work(gw_task *task)
 {
     sequel *self = (sequel *)task;
-    if (self->next)
-        return self->next(&task->scope, self->source, self->data);
-    return gw_wait_all(&task->scope, (gw_futures){task->followed.count, task->followed.items});
+    gw_scope *scope = &task->scope;
+    gw_span span;
+    if (gw_span_begin(scope, &span, GW_SPAN_CONTINUATION))
+        gw_span_follow(&span, task->cause);
+    task->span = gw_span_id(&span);
+    gw_value *result =
+        self->next ? self->next(scope, self->source, self->data)
+                   : gw_wait_all(scope, (gw_futures){task->followed.count, task->followed.items});
+    gw_span_end(scope, &span, "continuation");
+    return result;
 }
 
 static void finish(gw_task *task, gw_value *result)
 {
     gw_scope *scope = &task->scope;
     result = result && gw_ok(scope) ? result : gw_nil(scope);
-    gw_future_finish(((sequel *)task)->outcome, result, &scope->error);
+    gw_future *outcome = ((sequel *)task)->outcome;
+    pthread_mutex_lock(&scope->node->lock);
+    if (!outcome->done.is_open)
+        outcome->cause.span = task->span;
+    gw_future_finish_locked(outcome, result, &scope->error);
+    pthread_mutex_unlock(&scope->node->lock);
 }
 
 static void destroy(gw_task *task)
@@ -57,6 +69,7 @@ static gw_future *start(gw_scope *scope, gw_futures sources, uint64_t turn, gw_c
     self->data = data;
     self->task.scope.task = (gw_id){0, outcome->number};
     self->task.scope.is_tasks_own = true;
+    self->task.cause = gw_spans_hand_off(scope->spans, outcome->traces, "continuation queued");
     gw_task_count(&self->task);
 
     pthread_mutex_lock(&scope->node->lock);
@@ -156,9 +169,14 @@ size_t gw_wait_any(gw_scope *scope, gw_futures futures)
     if (!check_all(scope, futures))
         return 0;
     gw_error error = {0};
-    if (first_done(futures) == futures.count)
+    gw_span span;
+    span.traces = 0;
+    if (first_done(futures) == futures.count) {
+        gw_span_begin(scope, &span, GW_SPAN_WAIT);
         await_any(scope, futures, &error);
+    }
     size_t index = first_done(futures);
+    gw_future_end_wait(scope, &span, futures.items[index % futures.count]);
     if (index < futures.count)
         return index;
     gw_error_set(&error, GW_ERR_TIMEOUT, "the deadline passed before any of %zu futures finished",

@@ -181,6 +181,7 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
     check_range("silence_ms", given.silence_ms, SHORTEST_SILENCE_MS, INT64_MAX, error);
     check_range("budget_bytes", given.budget_bytes, 0, LARGEST_BUDGET, error);
     check_range("memory_bytes", given.memory_bytes, 0, INT64_MAX, error);
+    check_range("trace_every", given.trace_every, 0, INT64_MAX, error);
     if (given.trace_file && given.join)
         gw_error_set(error, GW_ERR_INVALID, "only the job's first node can write its trace");
     if (error->status != GW_OK || (given.name && !gw_check_node_name(given.name, error)))
@@ -194,6 +195,8 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         .silence_ms = given.silence_ms,
         .is_founder = !given.join,
         .trace_file = given.trace_file,
+        .trace_every = given.trace_every,
+        .trace_details = given.trace_details,
         .faults = given.faults,
         .budget_bytes = (size_t)given.budget_bytes,
         .memory_bytes = given.memory_bytes ? (size_t)given.memory_bytes : gw_memory_size() / 4 * 3,

@@ -12,9 +12,9 @@ typedef struct gw_settings {
     gw_role role;
     int rank;
     int expected[GW_ROLE_COUNT]; /* 0 if not fixed */
-    int64_t timeout_ms, silence_ms;
+    int64_t timeout_ms, silence_ms, trace_every;
     size_t budget_bytes, memory_bytes;
-    bool is_founder, listens, advertises, encrypts, checks_leaks;
+    bool is_founder, listens, advertises, encrypts, checks_leaks, trace_details;
     gw_link_choice link;
     gw_address join, listen, advertise;
     const char *trace_file, *faults; /* borrowed from the options */

@@ -118,6 +118,8 @@ static void end_turn(gw_task *task)
 {
     gw_node *node = task->scope.node;
     pthread_mutex_lock(&node->lock);
+    if (task->next_in_turn && task->span)
+        gw_task_note_cause(task->next_in_turn, (gw_cause){task->span, gw_now()});
     if (task->next_in_turn)
         gw_task_release_hold(task->next_in_turn);
     else
@@ -188,9 +190,22 @@ static void park(gw_task *task)
     gw_node *node = task->scope.node;
     pthread_mutex_lock(&node->lock);
     task->holds = 1;
+    task->cause = (gw_cause){task->span, task->span ? gw_now() : 0};
     gw_task_follow(task, task->deferred_to);
     gw_task_release_hold(task);
     pthread_mutex_unlock(&node->lock);
+}
+
+static gw_value *resume(gw_task *task)
+{
+    gw_scope *scope = &task->scope;
+    gw_span span;
+    if (gw_span_begin(scope, &span, GW_SPAN_CONTINUATION))
+        gw_span_follow(&span, task->cause);
+    task->span = gw_span_id(&span);
+    gw_value *result = gw_wait(scope, task->deferred_to);
+    gw_span_end(scope, &span, "deferred result");
+    return result;
 }
 
 gw_time gw_task_run(gw_task *task)
@@ -200,7 +215,7 @@ gw_time gw_task_run(gw_task *task)
     if (gw_task_explain(task, &scope->error) && had_worked)
         scope->error.outcome = GW_OUTCOME_UNKNOWN; /* of what it had deferred to */
     task->has_worked = true;
-    gw_value *result = had_worked ? gw_wait(scope, task->deferred_to) : task->type->work(task);
+    gw_value *result = had_worked ? resume(task) : task->type->work(task);
     gw_time worked_until = task->started_at ? gw_now() : 0;
     if (!had_worked) {
         if (task->has_given_up) /* so its result may be only a part, which nobody must get */

@@ -2,6 +2,7 @@
  * thread, for the futures that it follows and for whatever else has a hold on it. */
 #pragma once
 
+#include "base/spans.h"
 #include "base/value.h"
 
 #include <sys/queue.h>
@@ -31,6 +32,8 @@ struct gw_task {
     gw_time started_at;     /* by the pool; otherwise 0 */
     bool is_counted;        /* as work that closing and shutting down wait for */
     bool has_worked;        /* so it runs again only to finish */
+    gw_cause cause;         /* of its next run, or of the one that is under way */
+    uint64_t span;          /* of its work, once that has begun */
     gw_future *deferred_to; /* held */
     _Atomic gw_status interruption;
     atomic_bool has_given_up; /* gw_cancelled has told it of that */
@@ -62,6 +65,13 @@ void gw_task_count(gw_task *task);
 gw_time gw_task_run(gw_task *task);
 
 /* The rest need the node's lock. */
+
+/* For what may be the last thing that it waits for. A new request's cause stays its message. */
+static inline void gw_task_note_cause(gw_task *task, gw_cause cause)
+{
+    if (task->type->goes_first || task->has_worked)
+        task->cause = cause;
+}
 
 /* Lets gw_task_find find it, by its scope's `task`. Without memory it just cannot be cancelled. */
 void gw_task_register(gw_task *task);

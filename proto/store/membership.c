@@ -8,7 +8,7 @@
 #include "proto/store/records.h"
 #include "proto/store/shutdown.h"
 #include "proto/store/store.h"
-#include "proto/store/tracing.h"
+#include "proto/trace/collector.h"
 
 typedef struct membership {
     bool stops_waiting, job_has_ended, is_leaving; /* under the node's lock */
@@ -72,6 +72,15 @@ static gw_value *hear_ended(gw_scope *scope, gw_args args, void *state)
 void gw_membership_stop_waiting(gw_node *node)
 {
     set_flag(node, &((membership *)gw_node_service(node, &membership_service))->stops_waiting);
+}
+
+bool gw_job_has_ended(gw_node *node)
+{
+    const membership *state = gw_node_service(node, &membership_service);
+    pthread_mutex_lock(&node->lock);
+    bool has_ended = state->job_has_ended || node->stage == GW_NODE_OVER;
+    pthread_mutex_unlock(&node->lock);
+    return has_ended;
 }
 
 static void on_unreachable(gw_node *node, void *data, uint32_t peer, const gw_error *reason)

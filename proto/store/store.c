@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
-#include "proto/store/tracing.h"
 
 #include <stdio.h>
 
@@ -99,7 +98,6 @@ static gw_value *serve_join(gw_scope *scope, gw_args args, void *data)
         gw_scope_no_memory(scope);
     if (find_place(scope, state, &newcomer) &&
         gw_node_add_member(scope->node, &newcomer, &scope->error)) {
-        gw_tracing_enrol(scope, &newcomer);
         broadcast(scope, state, GW_NEWS_JOINED, GW_ARGS(describe(scope, &newcomer)));
         state->live.items[state->live.count++] = newcomer;
         if (newcomer.id != GW_FOUNDER)

@@ -8,7 +8,6 @@
 #define GW_NEWS_JOINED "gw.news.joined"
 #define GW_NEWS_GONE "gw.news.gone"
 #define GW_NEWS_ENDED "gw.news.ended"
-#define GW_NEWS_TRACING "gw.news.tracing"
 
 bool gw_store_attach(gw_node *founder, gw_error *error);
 

@@ -6,7 +6,8 @@ static void begin(gw_writer *writer, gw_message_kind kind, const gw_envelope *en
     gw_write_array(writer, (kind == GW_MESSAGE_REQUEST ? 3U : 4U) + more_fields);
     gw_write_uint(writer, kind);
     gw_write_uint(writer, envelope->call);
-    gw_write_uint(writer, envelope->trace);
+    uint64_t traces = kind == GW_MESSAGE_REQUEST ? envelope->traces : 0;
+    gw_write_uint(writer, traces << GW_SPAN_ID_BITS | envelope->span);
     if (kind != GW_MESSAGE_REQUEST)
         gw_write_uint(writer, envelope->limit);
 }
@@ -94,7 +95,9 @@ void gw_read_envelope(gw_fields *fields, gw_envelope *envelope)
     if (fields->bad)
         return;
     envelope->call = gw_read_uint(fields, UINT64_MAX);
-    envelope->trace = gw_read_uint(fields, INT64_MAX);
+    uint64_t trace = gw_read_uint(fields, INT64_MAX);
+    envelope->traces = (gw_traces)(trace >> GW_SPAN_ID_BITS);
+    envelope->span = trace & ((UINT64_C(1) << GW_SPAN_ID_BITS) - 1);
     if (envelope->kind != GW_MESSAGE_REQUEST) {
         envelope->limit = gw_read_uint(fields, UINT64_MAX);
         return;

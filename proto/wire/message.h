@@ -1,6 +1,7 @@
 /* The envelope around a call's arguments or result. docs/protocol.md has the fields. */
 #pragma once
 
+#include "base/spans.h"
 #include "proto/wire/codec.h"
 
 #include <gradwire/call.h>
@@ -13,8 +14,9 @@ typedef enum gw_message_kind {
 
 typedef struct gw_envelope {
     gw_message_kind kind;
-    uint64_t call;  /* 0 in a request that wants no reply */
-    uint64_t trace; /* the arrow that a trace draws along the call, or 0 */
+    uint64_t call;    /* 0 in a request that wants no reply */
+    uint64_t span;    /* the one that wrote it, or 0 */
+    gw_traces traces; /* that want this call's work in particular */
 
     /* Replies only: how much the caller may have charged to its window in all. */
     uint64_t limit;

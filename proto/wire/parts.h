@@ -15,6 +15,14 @@ enum { GW_MOST_PARTS = 1 << 16 };
 /* It holds its buffers. A received part is NULL if there was no memory for it. */
 typedef GW_ARRAY(gw_buffer *) gw_parts;
 
+static inline int64_t gw_parts_size(const gw_parts *parts)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < parts->count; i++)
+        size += parts->items[i] ? parts->items[i]->size : 0;
+    return (int64_t)size;
+}
+
 static inline void gw_parts_clear(gw_parts *parts)
 {
     for (size_t i = 0; i < parts->count; i++)
