@@ -11,6 +11,20 @@
 #include <gradwire/autograd.h>
 #include <gradwire/reference.h>
 
+static void count(gw_node *node, void *running, gw_row *counters)
+{
+    (void)node;
+    gw_add_counter(counters, "backward_passes", *(atomic_size_t *)running);
+}
+
+static const gw_service backward_service = {.size = sizeof(atomic_size_t), .count = count};
+
+static void count_running(gw_node *node, size_t change)
+{
+    if (node)
+        *(atomic_size_t *)gw_node_service(node, &backward_service) += change;
+}
+
 static bool is_gone(const gw_errand *errand, uint32_t peer)
 {
     return gw_node_is_gone(errand->scope->node, peer);
@@ -46,8 +60,10 @@ static gw_value *serve_backward(gw_scope *scope, gw_args args, void *unused)
     errand.out.is_unwanted = gw_cancelled;
     gw_errand_read_heading(&errand, gw_request_of(scope)->from, args);
     errand.context = gw_context_find(scope, errand.context_id);
+    count_running(scope->node, 1);
     gw_errand_take(&errand, args);
     see_through(&errand);
+    count_running(scope->node, (size_t)-1);
     return gw_errand_reply(&errand);
 }
 
@@ -58,8 +74,10 @@ static void start_pass(gw_scope *scope, gw_args roots, gw_args seeds, bool retai
     errand.context_id = errand.context->id;
     errand.pass_id = (gw_id){errand.self, gw_context_next_number()};
     errand.retains_graph = retains_graph;
+    count_running(scope->node, 1);
     gw_errand_start(&errand, roots, seeds);
     see_through(&errand);
+    count_running(scope->node, (size_t)-1);
     uint32_t dead = gw_errand_conclude(&errand);
     if (dead)
         gw_fail(scope, GW_ERR_PEER_LOST, "%s died during the pass",
@@ -132,5 +150,6 @@ void gw_backward(gw_scope *scope, gw_value *loss)
 
 bool gw_backward_attach(gw_node *node, gw_error *error)
 {
-    return gw_offer(node, GW_BACKWARD, serve_backward, NULL, GW_RUN_ON_POOL, error);
+    return gw_node_attach(node, &backward_service, error) &&
+           gw_offer(node, GW_BACKWARD, serve_backward, NULL, GW_RUN_ON_POOL, error);
 }

@@ -3,6 +3,7 @@
 #include "autograd/apply.h"
 #include "autograd/pass.h"
 #include "proto/rpc/request.h"
+#include "proto/rpc/status.h"
 
 typedef struct contexts {
     pthread_mutex_t lock; /* before any context's */
@@ -282,8 +283,24 @@ static void count(gw_node *node, void *state, gw_row *counters)
     gw_add_counter(counters, "contexts", ((contexts *)state)->alive);
 }
 
-static const gw_service context_service = {
-    .size = sizeof(contexts), .on_gone = on_gone, .on_close = on_close, .count = count};
+static void report_openers(gw_node *node, void *data, gw_report *report)
+{
+    (void)node;
+    contexts *state = data;
+    gw_census openers = {0};
+    pthread_mutex_lock(&state->lock);
+    gw_dict_walk walk = {.dict = &state->open};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));)
+        gw_census_add(&openers, (uint32_t)((const gw_context *)entry->value)->id.node, 1);
+    pthread_mutex_unlock(&state->lock);
+    gw_report_census(report, "contexts", &openers);
+}
+
+static const gw_service context_service = {.size = sizeof(contexts),
+                                           .on_gone = on_gone,
+                                           .on_close = on_close,
+                                           .count = count,
+                                           .report = report_openers};
 
 bool gw_contexts_attach(gw_node *node, gw_error *error)
 {

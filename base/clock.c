@@ -12,6 +12,11 @@ gw_time gw_now(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+gw_time gw_rough_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
 int64_t gw_wall_clock(void)
 {
     return read_clock(CLOCK_REALTIME);

@@ -13,6 +13,9 @@ typedef int64_t gw_time;
 
 gw_time gw_now(void);
 
+/* The same, up to a few milliseconds behind, at a fifth of the cost. */
+gw_time gw_rough_now(void);
+
 /* Nanoseconds since 1970, for times that other processes read. */
 int64_t gw_wall_clock(void);
 

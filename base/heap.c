@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -149,4 +150,19 @@ size_t gw_memory_size(void)
     size_t of_cgroup = gw_smaller(limit_in("/sys/fs/cgroup/memory.max"),
                                   limit_in("/sys/fs/cgroup/memory/memory.limit_in_bytes"));
     return gw_smaller((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE), of_cgroup);
+}
+
+size_t gw_resident_size(bool at_peak)
+{
+    const char *label = at_peak ? "VmHWM:" : "VmRSS:";
+    char line[128];
+    size_t kib = 0;
+    FILE *status = fopen("/proc/self/status", "re");
+    while (status && fgets(line, sizeof line, status)) {
+        if (strncmp(line, label, strlen(label)) == 0)
+            kib = strtoull(line + strlen(label), NULL, 10);
+    }
+    if (status)
+        fclose(status);
+    return kib << 10;
 }

@@ -4,6 +4,7 @@
  * The blocks are malloc's, so either pair of functions can free what the other gave. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* NULL when out of memory. */
@@ -26,3 +27,6 @@ void gw_heap_trim(void);
 
 /* The bytes that this process could have: the machine's, or fewer if its cgroup says so. */
 size_t gw_memory_size(void);
+
+/* The bytes that it has in memory now, or the most that it has had. 0 if that cannot be read. */
+size_t gw_resident_size(bool at_peak);

@@ -13,6 +13,8 @@ bool gw_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     /* A fault must still reach the program's crash handler or a sanitizer. */
     sigdelset(&all, SIGSEGV);
     sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGFPE);
+    sigdelset(&all, SIGILL);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool started = pthread_create(thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -52,8 +52,10 @@ int gw_command_demo(int argc, char **argv)
         {"compress", "TYPE", "f16 or bf16, for data-parallel's gradients", .text = &compression},
         {"state", "FILE", "data-parallel writes it after each epoch, and resumes from it",
          .text = &state},
+        GW_LISTEN_FLAG(job),
         GW_KEEPING_FLAGS(job.keeping),
-        {"trace", "FILE", "write a Chrome trace of the whole job", .text = &job.trace_file},
+        GW_WATCHING_FLAGS(job.watching),
+        GW_TENSORBOARD_FLAG(job.watching),
         GW_ENCRYPT_FLAG(&job.encrypts),
         {0},
     };
@@ -101,7 +103,8 @@ int gw_command_demo(int argc, char **argv)
                              (char *)own_option,
                              (char *)state,
                              NULL};
-    if (job.trace_file) /* now, so that the score stays the last line */
-        printf("the trace goes to %s; open it at https://ui.perfetto.dev\n", job.trace_file);
+    gw_watching_apply(argv[0], &job.watching);
+    if (job.watching.trace_file) /* now, so that the score stays the last line */
+        printf("the trace goes to %s, which `gradwire trace` explains\n", job.watching.trace_file);
     return gw_job_run(&job);
 }

@@ -1,5 +1,6 @@
 #include "cli/flags.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 
@@ -10,16 +11,33 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_FLAGS = 24, FIRST_FLAG_CODE = 256 };
+enum { MOST_FLAGS = 32, FIRST_FLAG_CODE = 256 };
+
+static void say(gw_log_level level, const char *format, va_list arguments) GW_PRINTF(2, 0);
+static void say(gw_log_level level, const char *format, va_list arguments)
+{
+    gw_error line = {0};
+    gw_error_setv(&line, GW_ERR_FAILED, format, arguments);
+    if (gw_log_is_json())
+        gw_log_write(&(gw_logger){.is_json = true}, level, line.text);
+    else
+        fprintf(stderr, "gradwire: %s\n", line.text);
+}
 
 void gw_complain(const char *format, ...)
 {
-    gw_error line = {0};
     va_list arguments;
     va_start(arguments, format);
-    gw_error_setv(&line, GW_ERR_FAILED, format, arguments);
+    say(GW_LOG_ERROR, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "gradwire: %s\n", line.text);
+}
+
+void gw_remark(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(GW_LOG_INFO, format, arguments);
+    va_end(arguments);
 }
 
 int gw_conclude(gw_scope *scope)

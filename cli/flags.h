@@ -34,8 +34,9 @@ int gw_parse_flags(int argc, char **argv, const gw_usage *usage);
 /* Prints the mistake and how to get help, and exits. */
 _Noreturn void gw_misuse(const char *command, const char *format, ...) GW_PRINTF(2, 3);
 
-/* One line on standard error. */
+/* One line on standard error: of a failure, and of anything else. */
 void gw_complain(const char *format, ...) GW_PRINTF(1, 2);
+void gw_remark(const char *format, ...) GW_PRINTF(1, 2);
 
 /* Ends a command's scope, complains of its failure or of lost output, and gives the exit status. */
 int gw_conclude(gw_scope *scope);

@@ -1,5 +1,6 @@
 #include "cli/job.h"
 
+#include "base/log.h"
 #include "base/thread.h"
 #include "cli/flags.h"
 #include "cli/process.h"
@@ -128,7 +129,7 @@ static void start_child(launcher *self, gw_role role, int64_t rank)
     bool speaks = job->first_worker_speaks && role == GW_ROLE_WORKER && rank == 0;
     int outputs[STREAMS] = {
         gw_relay_open(&started->streams[0], STDOUT_FILENO, speaks ? "" : prefix),
-        gw_relay_open(&started->streams[1], STDERR_FILENO, prefix)};
+        gw_relay_open(&started->streams[1], STDERR_FILENO, gw_log_is_json() ? "" : prefix)};
     pid_t process =
         outputs[0] < 0 || outputs[1] < 0 ? -1 : spawn_in_job(self, role, rank, argv, outputs);
     if (process < 0) {
@@ -276,14 +277,18 @@ static int supervise(void *job)
 {
     launcher self = {.job = job, .deadline = GW_NEVER};
     prepare_environment(job);
-    self.node = gw_node_create(&GW_NODE_OPTIONS(.name = "launcher", .role = GW_ROLE_TOOL,
-                                                .trace_file = self.job->trace_file));
+    gw_node_options options = GW_NODE_OPTIONS(.name = "launcher", .role = GW_ROLE_TOOL);
+    options.listen = self.job->listen;
+    gw_watching_configure(&self.job->watching, &options);
+    self.node = gw_node_create(&options);
     self.keeper = gw_keeper_create(self.node, &self.job->keeping, self.job->servers);
     bool is_sound = self.keeper && gw_node_join(self.node) == GW_OK;
     if (self.keeper && !is_sound)
         gw_complain("%s", gw_last_error());
-    if ((is_sound = is_sound && gw_keeper_start(self.keeper)))
+    gw_scope *watching = is_sound ? gw_watching_start(&self.job->watching, self.node) : NULL;
+    if ((is_sound = watching && gw_keeper_start(self.keeper)))
         run_children(&self);
+    gw_scope_end(watching);
     if (self.node && gw_node_close(self.node) != GW_OK) {
         gw_complain("%s", gw_last_error());
         is_sound = false;

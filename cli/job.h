@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/keeper.h"
+#include "cli/watching.h"
 
 enum { GW_MOST_PROCESSES = 1024 }; /* of each role */
 
@@ -12,9 +13,16 @@ typedef struct gw_job {
     bool has_custom_servers;  /* the servers run the program too */
     bool first_worker_speaks; /* its standard output has no prefix */
     bool encrypts;
-    const char *trace_file;
+    const char *listen; /* the launcher's HOST:PORT; NULL takes a free port on loopback */
+    gw_watching watching;
     gw_keeping keeping;
 } gw_job;
+
+#define GW_LISTEN_FLAG(job)                                                                        \
+    {                                                                                              \
+        "listen", "HOST:PORT", "where tools such as `gradwire status` find the job",               \
+            .text = &(job).listen                                                                  \
+    }
 
 /* Returns the first failure's status, or 128 plus its signal. */
 int gw_job_run(gw_job *job);

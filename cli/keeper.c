@@ -65,7 +65,7 @@ static void settle_folder(gw_scope *scope, gw_keeping *keeping)
                    strcmp(gw_storage_join(scope, gw_storage_locate(scope, keeping->restore), ""),
                           gw_storage_join(scope, keeping->folder, "")) == 0;
     if (resumes && !has_checkpoint(scope, keeping->folder)) {
-        gw_complain("%s has no checkpoint yet, so the job starts afresh", given);
+        gw_remark("%s has no checkpoint yet, so the job starts afresh", given);
         keeping->restore = NULL;
     } else if (gw_ok(scope) && !keeping->restore && scope->node->settings.is_founder &&
                has_checkpoint(scope, keeping->folder)) {
@@ -120,7 +120,7 @@ static void await_servers(gw_scope *scope, int64_t wanted)
          gw_node_count(scope->node, GW_ROLE_SERVER) < wanted && gw_pool_pause(scope, POLL_MS);) {
         if (gw_now() < news)
             continue;
-        gw_complain("the restore waits for %" PRId64 " servers to join", wanted);
+        gw_remark("the restore waits for %" PRId64 " servers to join", wanted);
         news = GW_NEVER;
     }
 }
@@ -140,7 +140,7 @@ static bool restore(gw_keeper *self)
         gw_restore_checkpoint(&scope, folder);
         gw_store_set(&scope, RESTORED, gw_bool(&scope, true));
         if (gw_ok(&scope))
-            gw_complain("restored %s", folder);
+            gw_remark("restored %s", folder);
     }
     if (is_founder && gw_ok(&scope))
         gw_store_unlock(scope.node, GW_RESTORE_LOCK);
@@ -169,7 +169,7 @@ static void save(gw_scope *scope, gw_value *plan)
         &GW_SAVE_OPTIONS(.keep = gw_int_arg(scope, fields, 1, 0, INT64_MAX),
                          .longest_pause_ms = gw_int_arg(scope, fields, 2, 0, INT64_MAX)));
     if (uri)
-        gw_complain("saved %s", gw_as_string(scope, uri));
+        gw_remark("saved %s", gw_as_string(scope, uri));
 }
 
 /* When all servers are stopped together, each waits its turn here and only the first saves. One

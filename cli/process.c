@@ -101,7 +101,7 @@ static int guard(pid_t supervisor, const sigset_t *signals, const pid_list *inhe
     while (waitpid(supervisor, &status, WNOHANG) == 0) {
         int received = sigwaitinfo(signals, NULL);
         if (received > 0 && received != SIGCHLD) {
-            stop_signal = received;
+            stop_signal = received == SIGUSR2 ? stop_signal : received;
             kill(supervisor, received);
         }
     }
@@ -138,6 +138,8 @@ int gw_run_guarded(int (*supervise)(void *), void *argument)
         prctl(PR_SET_PDEATHSIG, SIGTERM);
         exit(getppid() == first ? supervise(argument) : EXIT_FAILURE);
     }
+    sigaddset(&signals, SIGUSR2); /* it asks the supervisor's node for its last events */
+    sigprocmask(SIG_BLOCK, &signals, NULL);
     if (supervisor < 0)
         gw_complain("cannot start a process: %s", strerror(errno));
     int status = supervisor < 0 ? EXIT_FAILURE : guard(supervisor, &signals, &inherited);

@@ -12,8 +12,10 @@ int gw_command_run(int argc, char **argv)
          .high = GW_MOST_PROCESSES},
         {"custom-servers", NULL, "run PROGRAM as the servers too, so they have its functions",
          .is_set = &job.has_custom_servers},
+        GW_LISTEN_FLAG(job),
         GW_KEEPING_FLAGS(job.keeping),
-        {"trace", "FILE", "write a Chrome trace of the whole job", .text = &job.trace_file},
+        GW_WATCHING_FLAGS(job.watching),
+        GW_TENSORBOARD_FLAG(job.watching),
         GW_ENCRYPT_FLAG(&job.encrypts),
         {0},
     };
@@ -28,6 +30,7 @@ int gw_command_run(int argc, char **argv)
     int first_word = gw_parse_flags(argc, argv, &usage);
     if (first_word == argc)
         gw_misuse(argv[0], "no program was given to run");
+    gw_watching_apply(argv[0], &job.watching);
     job.program = argv + first_word;
     return gw_job_run(&job);
 }

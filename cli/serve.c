@@ -4,6 +4,7 @@
 #include "cli/flags.h"
 #include "cli/keeper.h"
 #include "cli/process.h"
+#include "cli/watching.h"
 #include "proto/store/membership.h"
 
 #include <errno.h>
@@ -68,6 +69,7 @@ int gw_command_serve(int argc, char **argv)
     int64_t memory_mib = 0;
     int64_t servers = 1;
     gw_keeping keeping = GW_USUAL_KEEPING;
+    gw_watching watching = {0};
     const gw_flag flags[] = {
         {"listen", "HOST:PORT", "where to listen; port 0 takes a free one",
          .text = &options.listen},
@@ -81,8 +83,7 @@ int gw_command_serve(int argc, char **argv)
         GW_KEEPING_FLAGS(keeping),
         {"servers", "N", "how many servers --restore waits for, and spreads over",
          .number = &servers, .low = 1, .high = GW_MOST_NODES},
-        {"trace", "FILE", "on the first server: write a Chrome trace of the whole job",
-         .text = &options.trace_file},
+        GW_WATCHING_FLAGS(watching),
         GW_ENCRYPT_FLAG(&options.encrypt),
         {0},
     };
@@ -101,6 +102,8 @@ int gw_command_serve(int argc, char **argv)
     if (!is_placed_by_flags && !(role && strcmp(role, "server") == 0))
         gw_misuse(argv[0], "say where to listen, such as --listen 127.0.0.1:7100");
 
+    gw_watching_apply(argv[0], &watching);
+    gw_watching_configure(&watching, &options);
     options.memory_bytes = memory_mib << 20;
     signal(SIGPIPE, SIG_IGN); /* a closed log is no reason to lose the parameters */
     gw_node *node = gw_node_create(&options);
@@ -109,7 +112,9 @@ int gw_command_serve(int argc, char **argv)
     bool is_sound = keeper && gw_node_join(node) == GW_OK;
     if (keeper && !is_sound)
         gw_complain("%s", gw_last_error());
-    is_sound = is_sound && serve_until_stopped(node, keeper, is_placed_by_flags);
+    gw_scope *watched = is_sound ? gw_watching_start(&watching, node) : NULL;
+    is_sound = watched && serve_until_stopped(node, keeper, is_placed_by_flags);
+    gw_scope_end(watched);
     if (node && gw_node_close(node) != GW_OK) {
         gw_complain("%s", gw_last_error());
         is_sound = false;

@@ -2,7 +2,8 @@
 
 #include "base/text.h"
 #include "cli/flags.h"
-#include "proto/rpc/node.h"
+#include "cli/process.h"
+#include "proto/store/membership.h"
 
 /* A person is waiting, and the job is supposed to be there already. */
 enum { JOINING_MS = 3000, POLL_MS = 5 };
@@ -24,21 +25,48 @@ static void await_launched_servers(gw_node *node, const char *address)
     gw_scope_clear(&scope);
 }
 
+gw_status gw_try_visit(const char *address, bool encrypt, gw_node **node)
+{
+    *node = gw_node_create(&GW_NODE_OPTIONS(.join = address, .listen = "none", .role = GW_ROLE_TOOL,
+                                            .encrypt = encrypt, .timeout_ms = JOINING_MS));
+    gw_status status = gw_node_join(*node);
+    if (status != GW_OK) {
+        gw_node_close(*node);
+        *node = NULL;
+        return status;
+    }
+    pthread_mutex_lock(&(*node)->lock);
+    (*node)->settings.timeout_ms = GW_NODE_OPTIONS().timeout_ms;
+    pthread_mutex_unlock(&(*node)->lock);
+    await_launched_servers(*node, address);
+    return GW_OK;
+}
+
 gw_node *gw_visit(const char *address, bool encrypt, const char **host)
 {
-    gw_node *node =
-        gw_node_create(&GW_NODE_OPTIONS(.join = address, .listen = "none", .role = GW_ROLE_TOOL,
-                                        .encrypt = encrypt, .timeout_ms = JOINING_MS));
-    if (gw_node_join(node) != GW_OK) {
+    gw_node *node;
+    if (gw_try_visit(address, encrypt, &node) != GW_OK) {
         gw_complain("%s", gw_last_error());
-        gw_node_close(node);
         return NULL;
     }
     pthread_mutex_lock(&node->lock);
-    node->settings.timeout_ms = GW_NODE_OPTIONS().timeout_ms;
     uint32_t contact = gw_transport_first_contact(node->transport);
     pthread_mutex_unlock(&node->lock);
-    await_launched_servers(node, address);
     *host = gw_node_name_of(node, contact);
     return node;
+}
+
+bool gw_visit_linger(gw_node *node, int64_t milliseconds)
+{
+    sigset_t signals = gw_stop_signals();
+    sigset_t before;
+    pthread_sigmask(SIG_BLOCK, &signals, &before);
+    gw_time end = gw_deadline_after(milliseconds);
+    bool stays = !gw_job_has_ended(node);
+    for (gw_time left; stays && (left = end - gw_now()) > 0;) {
+        struct timespec pause = gw_timespec(gw_earlier(left, GW_TICK_MS * GW_MILLISECOND));
+        stays = sigtimedwait(&signals, NULL, &pause) < 0 && !gw_job_has_ended(node);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return stays;
 }

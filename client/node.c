@@ -7,6 +7,7 @@
 #include "client/clip.h"
 #include "client/collective/mailbox.h"
 #include "client/gradients.h"
+#include "client/monitor/scalars.h"
 #include "client/parameter.h"
 #include "client/rounds.h"
 #include "client/step.h"
@@ -25,7 +26,7 @@ gw_node *gw_node_create(const gw_node_options *options)
             gw_gradients_attach(node, &error) && gw_step_attach(node, &error) &&
             gw_clip_attach(node, &error) && gw_directory_attach(node, &error) &&
             gw_rounds_attach(node, &error) && gw_loading_attach(node, &error) &&
-            gw_groups_attach(node, &error))
+            gw_groups_attach(node, &error) && gw_scalars_attach(node, &error))
             return node;
         gw_node_destroy(node, &error);
     }

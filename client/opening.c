@@ -65,9 +65,9 @@ static bool create(gw_scope *scope, const request *asked, gw_listing last)
     gw_listing ours = gw_creation_begin(scope, terms, last);
     if (ours.revision) {
         if (last.terms && !last.maker)
-            gw_log_warning("'%s' starts again from its first weights, because %s is gone",
-                           terms->name,
-                           gw_node_name_of(scope->node, gw_lost_server(scope->node, last.terms)));
+            gw_log_at(&scope->node->log, GW_LOG_WARNING,
+                      "'%s' starts again from its first weights, because %s is gone", terms->name,
+                      gw_node_name_of(scope->node, gw_lost_server(scope->node, last.terms)));
         send_parts(scope, asked);
         gw_creation_finish(scope, &ours);
     }

@@ -217,6 +217,16 @@ void *gw_ledger_find(const gw_ledger *ledger, gw_id id)
     return value ? value->object : NULL;
 }
 
+void gw_ledger_count_claims(const gw_ledger *ledger,
+                            void (*count)(void *data, uint32_t holder, size_t claims), void *data)
+{
+    gw_dict_walk walk = {.dict = &ledger->owned};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));) {
+        GW_EACH_OF (const claims, each, ((const owned *)entry->value)->holders)
+            count(data, each->holder, each->count);
+    }
+}
+
 void gw_ledger_clear(gw_ledger *ledger, gw_ledger_actions *actions)
 {
     (void)GW_RESERVE(*actions, most_actions(ledger, GW_LEDGER_GONE));

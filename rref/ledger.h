@@ -57,5 +57,9 @@ gw_status gw_ledger_step(gw_ledger *ledger, const gw_ledger_event *event,
 /* The object of a value that this node owns; NULL if nobody has a claim on it any more. */
 void *gw_ledger_find(const gw_ledger *ledger, gw_id id);
 
+/* Tells `count` of each holder's claims on each value that this node owns. */
+void gw_ledger_count_claims(const gw_ledger *ledger,
+                            void (*count)(void *data, uint32_t holder, size_t claims), void *data);
+
 /* Gives up everything. */
 void gw_ledger_clear(gw_ledger *ledger, gw_ledger_actions *actions);

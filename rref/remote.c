@@ -1,5 +1,6 @@
 #include "rref/remote.h"
 
+#include "proto/rpc/status.h"
 #include "rref/instance.h"
 #include "rref/ledger.h"
 
@@ -313,8 +314,23 @@ static void count(gw_node *node, void *data, gw_row *counters)
     gw_add_counter(counters, "references", state->copies);
 }
 
-static const gw_service reference_service = {
-    .size = sizeof(references), .on_gone = on_gone, .on_close = on_close, .count = count};
+static void report_claims(gw_node *node, void *data, gw_report *report)
+{
+    (void)node;
+    references *state = data;
+    gw_census claims = {0};
+    pthread_mutex_lock(&state->lock);
+    if (!state->is_closed)
+        gw_ledger_count_claims(&state->ledger, gw_census_add, &claims);
+    pthread_mutex_unlock(&state->lock);
+    gw_report_census(report, "claims", &claims);
+}
+
+static const gw_service reference_service = {.size = sizeof(references),
+                                             .on_gone = on_gone,
+                                             .on_close = on_close,
+                                             .count = count,
+                                             .report = report_claims};
 
 bool gw_references_attach(gw_node *node, gw_error *error)
 {

@@ -2,7 +2,8 @@
 # What the scripts share. They source it from the root of the checkout.
 
 library_packages=(gcc libc6-dev make cmake pkg-config libzmq3-dev libmsgpack-dev libdnnl-dev
-    libsodium-dev libjansson-dev libcurl4-openssl-dev zlib1g-dev libdeflate-dev dataset-fashion-mnist)
+    libsodium-dev libjansson-dev libcurl4-openssl-dev zlib1g-dev libdeflate-dev libmicrohttpd-dev
+    dataset-fashion-mnist)
 # shellcheck disable=SC2034
 word2vec_packages=(dict-gcide wordnet-base)
 

@@ -37,7 +37,7 @@ static bool serve(gw_scope *scope, gw_part *part, errand *asked)
     if (asked->promise->done.is_open)
         return false;
     if (!asked->ticket.round)
-        result = part->type->read(scope, part, asked->payload, asked->reading);
+        result = gw_part_read(scope, part, asked->ticket.member, asked->payload, asked->reading);
     else if (!part->rounds.averages)
         gw_part_apply(scope, part, asked->payload);
     gw_error_locate(&scope->error, "%s", part->title);
@@ -61,7 +61,8 @@ static bool close_round(gw_scope *scope, gw_part *part, const gw_ticket *pushes)
     if (!gw_part_apply(scope, part, mean) && scope->error.status == GW_ERR_NO_MEMORY)
         return false;
     if (!gw_ok(scope))
-        gw_log_warning("a round of %s was not applied whole: %s", part->title, scope->error.text);
+        gw_log_at(&scope->node->log, GW_LOG_WARNING, "a round of %s was not applied whole: %s",
+                  part->title, scope->error.text);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "server/block.h"
 #include "server/ordering.h"
 #include "server/save/saving.h"
+#include "server/survey.h"
 #include "server/table/table.h"
 #include "server/traffic.h"
 #include "train/directory.h"
@@ -43,6 +44,9 @@ static gw_value *serve_open(gw_scope *scope, gw_args args, void *data)
         gw_order_seat_first(scope, part, gw_list_arg(scope, args, 4));
     if (gw_ok(scope))
         gw_registry_add(scope, registry, part);
+    if (gw_ok(scope) && !number)
+        gw_log_at(&scope->node->log, GW_LOG_INFO, "'%s' is %s", terms->name,
+                  past ? "restored" : "created");
     gw_directory_enter(scope, terms); /* so that a module here need not ask the store */
     return NULL;
 }
@@ -109,6 +113,10 @@ static gw_value *serve_set(gw_scope *scope, gw_args args, void *registry)
     change_all(scope, registry, args, true);
     gw_error_locate(&scope->error, "nothing was changed on this server");
     change_all(scope, registry, args, false);
+    if (gw_ok(scope))
+        gw_log_at(&scope->node->log, GW_LOG_INFO, "%s set %s to %g",
+                  gw_node_name_of(scope->node, gw_request_of(scope)->from),
+                  gw_string_arg(scope, args, 0), gw_as_float(scope, args.items[1]));
     return NULL;
 }
 
@@ -141,5 +149,6 @@ bool gw_parameters_attach(gw_node *node, gw_error *error)
            gw_offer(node, GW_PARAMETER_SETTINGS, serve_settings, registry, mode, error) &&
            gw_offer(node, GW_PARAMETER_SET, serve_set, registry, mode, error) &&
            gw_offer(node, GW_PARAMETER_MEASURE, serve_measure, registry, mode, error) &&
-           gw_traffic_attach(node, registry, error) && gw_saving_attach(node, registry, error);
+           gw_traffic_attach(node, registry, error) && gw_survey_attach(node, registry, error) &&
+           gw_saving_attach(node, registry, error);
 }

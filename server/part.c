@@ -9,6 +9,7 @@ static void destroy(void *self)
     gw_part *part = self;
     part->type->clear(part);
     GW_CLEAR(part->rounds.seats);
+    gw_dict_clear(&part->usage.users, free);
     gw_optimizer_state_clear(&part->optimizer);
     gw_object_release(part->terms);
 }
@@ -104,6 +105,14 @@ gw_value *gw_part_check(gw_scope *scope, gw_part *part, gw_value *gradient)
     return gw_optimizer_accepts(scope, &settings, gradient) ? gradient : NULL;
 }
 
+gw_value *gw_part_read(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
+                       gw_reading reading)
+{
+    if (!part->number)
+        gw_usage_note_pull(scope->node, &part->usage, member);
+    return part->type->read(scope, part, keys, reading);
+}
+
 bool gw_part_apply(gw_scope *scope, gw_part *part, gw_value *gradient)
 {
     if (!gw_ok(scope) || gw_kind_of(gradient) == GW_NIL)
@@ -112,5 +121,6 @@ bool gw_part_apply(gw_scope *scope, gw_part *part, gw_value *gradient)
     gw_span_begin(scope, &span, GW_SPAN_OPTIMIZER);
     bool has_stepped = part->type->apply(scope, part, gradient);
     gw_span_end(scope, &span, part->terms->name);
+    part->usage.updates += has_stepped;
     return has_stepped;
 }

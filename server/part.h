@@ -5,6 +5,7 @@
 
 #include "server/quota.h"
 #include "server/rounds.h"
+#include "server/usage.h"
 #include "train/messages.h"
 #include "train/optimizer.h"
 #include "train/terms.h"
@@ -53,6 +54,7 @@ struct gw_part {
     pthread_mutex_t rounds_lock; /* held only briefly */
     gw_rounds rounds;
     bool has_had_members, has_new_members, is_deleted;
+    gw_usage_record usage;
     _Atomic(gw_portrait *) portrait; /* while a save needs it as it was */
 };
 
@@ -76,5 +78,8 @@ void gw_part_change(gw_scope *scope, gw_part *part, const char *setting, double 
 
 /* The type's, and that the optimizer takes such a gradient. Nil passes. */
 gw_value *gw_part_check(gw_scope *scope, gw_part *part, gw_value *gradient);
+/* The type's, for that member. */
+gw_value *gw_part_read(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
+                       gw_reading reading);
 /* The type's, with a span. Every update passes here. Nil takes no step. */
 bool gw_part_apply(gw_scope *scope, gw_part *part, gw_value *gradient);

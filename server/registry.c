@@ -2,6 +2,7 @@
 
 #include "rref/instance.h"
 #include "server/ordering.h"
+#include "server/survey.h"
 #include "train/directory.h"
 
 /* A shared part is an object with no methods. */
@@ -117,6 +118,24 @@ gw_part_list gw_registry_find_all(gw_scope *scope, gw_registry *registry, gw_val
     return gw_ok(scope) ? list : (gw_part_list){0};
 }
 
+gw_part_list gw_registry_list(gw_scope *scope, gw_registry *registry, bool only_with_rounds)
+{
+    pthread_mutex_lock(&registry->lock);
+    size_t count = 0;
+    gw_dict_walk walk = {.dict = &registry->by_id};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));)
+        count += ((const gw_dict *)entry->value)->count;
+    gw_part_list list = {.items = gw_scope_allocate(scope, count, sizeof(gw_part *))};
+    walk = (gw_dict_walk){.dict = &registry->by_id};
+    for (gw_dict_entry *entry; list.items && (entry = gw_dict_next(&walk));) {
+        const gw_part *any = gw_dict_next(&(gw_dict_walk){.dict = entry->value})->value;
+        if (!only_with_rounds || gw_has_rounds(any->terms))
+            collect(scope, entry->value, &list);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return list;
+}
+
 typedef struct reviewer {
     gw_task task;
     gw_registry *registry;
@@ -128,16 +147,7 @@ static gw_value *review(gw_task *task)
     gw_scope *scope = &task->scope;
     gw_registry *registry = ((reviewer *)task)->registry;
     bool seeks_dead = atomic_exchange(&registry->has_heard_of_death, false);
-    pthread_mutex_lock(&registry->lock);
-    gw_part_list list = {.items =
-                             gw_scope_allocate(scope, registry->with_rounds, sizeof(gw_part *))};
-    gw_dict_walk walk = {.dict = &registry->by_id};
-    for (gw_dict_entry *entry; list.items && (entry = gw_dict_next(&walk));) {
-        const gw_part *any = gw_dict_next(&(gw_dict_walk){.dict = entry->value})->value;
-        if (gw_has_rounds(any->terms))
-            collect(scope, entry->value, &list);
-    }
-    pthread_mutex_unlock(&registry->lock);
+    gw_part_list list = gw_registry_list(scope, registry, true);
     for (size_t i = 0; list.items && i < list.count; i++)
         gw_order_review(scope->node, list.items[i], seeks_dead);
     if (seeks_dead && !gw_ok(scope))
@@ -202,13 +212,20 @@ static void count(gw_node *node, void *state, gw_row *counters)
     gw_add_counter(counters, "parameter_bytes", registry->quota.used);
 }
 
+static void report_rounds(gw_node *node, void *state, gw_report *report)
+{
+    (void)node;
+    gw_survey_rounds(state, report);
+}
+
 gw_registry *gw_registry_attach(gw_node *node, gw_error *error)
 {
     static const gw_service service = {.size = sizeof(gw_registry),
                                        .on_tick = on_tick,
                                        .on_gone = on_gone,
                                        .on_close = on_close,
-                                       .count = count};
+                                       .count = count,
+                                       .report = report_rounds};
     gw_registry *registry = gw_node_attach(node, &service, error);
     if (registry)
         registry->quota.limit = node->settings.memory_bytes;

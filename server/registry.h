@@ -32,3 +32,6 @@ typedef struct gw_part_list {
 /* The scope holds what these find. Finding nothing is an error. */
 gw_part *gw_registry_find(gw_scope *scope, gw_registry *registry, gw_value *target, size_t number);
 gw_part_list gw_registry_find_all(gw_scope *scope, gw_registry *registry, gw_value *target);
+
+/* Every part here, or only those with rounds. One parameter's are together. */
+gw_part_list gw_registry_list(gw_scope *scope, gw_registry *registry, bool only_with_rounds);

@@ -49,11 +49,12 @@ static gw_value *answer(gw_scope *scope, gw_futures promises)
                                : gw_then(scope, gw_when_all(scope, promises), pass_last_on, NULL));
 }
 
-static gw_value *read_now(gw_scope *scope, gw_part *part, gw_value *keys, gw_reading reading)
+static gw_value *read_now(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
+                          gw_reading reading)
 {
     if (!gw_ok(scope))
         return NULL;
-    gw_value *weights = part->type->read(scope, part, keys, reading);
+    gw_value *weights = gw_part_read(scope, part, member, keys, reading);
     gw_error_locate(&scope->error, "%s", part->title);
     return weights;
 }
@@ -68,7 +69,7 @@ static gw_value *serve_pull(gw_scope *scope, gw_args args, void *registry)
     gw_reading reading = keys ? (gw_reading)gw_int_arg(scope, args, 4, 0, GW_EXACTLY) : GW_PEEKING;
     return gw_has_rounds(part->terms)
                ? answer(scope, GW_FUTURES(gw_order_pull(scope, part, member, keys, reading)))
-               : read_now(scope, part, keys, reading);
+               : read_now(scope, part, member, keys, reading);
 }
 
 enum { TARGET, PART, ROUND, GRADIENT, PUSH_FIELDS };
@@ -95,6 +96,8 @@ static push check_push(gw_scope *scope, gw_registry *registry, gw_args args, siz
 static gw_future *take_push(gw_scope *scope, uint32_t member, const push *checked)
 {
     gw_part *part = checked->part;
+    if (!part->number)
+        gw_usage_note_push(scope->node, &part->usage, member);
     if (gw_has_rounds(part->terms))
         return gw_order_push(scope, part, member, checked->round, checked->gradient);
     gw_part_apply(scope, part, checked->gradient);
@@ -130,7 +133,7 @@ static gw_value *serve_push_pull(gw_scope *scope, gw_args args, void *registry)
     }
     gw_future *pushed = take_push(scope, member, &checked);
     if (!pushed)
-        return read_now(scope, checked.part, keys, GW_PEEKING);
+        return read_now(scope, checked.part, member, keys, GW_PEEKING);
     return answer(scope,
                   GW_FUTURES(pushed, gw_order_pull(scope, checked.part, member, keys, GW_PEEKING)));
 }

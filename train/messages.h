@@ -18,6 +18,9 @@
 /* (target): [steps, rows, bytes] here. */
 #define GW_PARAMETER_MEASURE "gw.parameter.measure"
 
+/* (): a map for each parameter that has parts here. */
+#define GW_PARAMETER_SURVEY "gw.parameter.survey"
+
 /* (target, [member, rank, ...]): the first members of a restored one, unless it has had them. */
 #define GW_PARAMETER_SEAT "gw.parameter.seat"
 /* (target, part, weights), or for a table (target, part, whether they are candidates, column, ...).

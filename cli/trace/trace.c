@@ -1,41 +1,25 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/json.h"
-#include "cli/process.h"
 #include "cli/trace/page.h"
 #include "cli/trace/summary.h"
 #include "cli/visit.h"
 #include "io/trace/journal.h"
-#include "proto/store/membership.h"
 
 #include <gradwire/trace.h>
 #include <sys/stat.h>
 
 /* A signal, or the end of the job, only ends the window early. */
-static void let_time_pass(gw_node *node, const sigset_t *signals, int64_t seconds)
-{
-    gw_time end = gw_deadline_after(1000 * seconds);
-    for (gw_time left; (left = end - gw_now()) > 0 && !gw_job_has_ended(node);) {
-        struct timespec pause = gw_timespec(gw_earlier(left, GW_TICK_MS * GW_MILLISECOND));
-        if (sigtimedwait(signals, NULL, &pause) > 0)
-            break;
-    }
-}
-
 static bool take_window(const char *address, bool encrypt, int64_t seconds, const char *file,
                         const gw_trace_options *options)
 {
     gw_node *node = gw_visit(address, encrypt, &(const char *){0});
     if (!node)
         return false;
-    sigset_t signals = gw_stop_signals();
-    sigset_t before;
-    pthread_sigmask(SIG_BLOCK, &signals, &before);
     gw_scope *window = gw_scope_begin(node, NULL);
     gw_trace(window, file, options);
     if (gw_ok(window))
-        let_time_pass(node, &signals, seconds);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+        gw_visit_linger(node, 1000 * seconds);
     bool worked = gw_conclude(window) == EXIT_SUCCESS;
     gw_node_close(node);
     return worked;
@@ -47,9 +31,9 @@ static int explain(const char *file, bool as_json, const char *page)
     gw_trace_state state;
     gw_timeline *timeline = gw_trace_load(scope, file, &state);
     if (timeline && state == GW_TRACE_RECOVERED)
-        gw_complain("%s was left unfinished, and has been made from its journal", file);
+        gw_remark("%s was left unfinished, and has been made from its journal", file);
     else if (timeline && state == GW_TRACE_UNDER_WAY)
-        gw_complain("%s is still being traced; this is what there is so far", file);
+        gw_remark("%s is still being traced; this is what there is so far", file);
     gw_steps *steps = gw_steps_find(scope, timeline);
     gw_value *summary = gw_trace_summary(scope, steps);
     if (timeline)

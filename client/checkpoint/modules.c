@@ -83,9 +83,10 @@ gw_value *gw_modules_to_save(gw_scope *scope, const gw_listing *parameters, size
         if (description)
             gw_row_add(&entries, entry_for(scope, name, server, state, description));
         else if (gw_ok(scope))
-            gw_log_warning("the module '%s' is not saved: one of its weights is no parameter, or "
-                           "has been deleted",
-                           gw_as_string(scope, name));
+            gw_log_at(&scope->node->log, GW_LOG_WARNING,
+                      "the module '%s' is not saved: one of its weights is no parameter, or "
+                      "has been deleted",
+                      gw_as_string(scope, name));
     }
     return gw_list(scope, gw_row_args(&entries));
 }

@@ -114,7 +114,7 @@ static bool remove_checkpoint(gw_scope *scope, const char *series, const char *n
 static void warn_and_clear(gw_scope *scope, const char *folder)
 {
     if (!gw_ok(scope))
-        gw_log_warning("could not tidy %s: %s", folder, scope->error.text);
+        gw_log_at(NULL, GW_LOG_WARNING, "could not tidy %s: %s", folder, scope->error.text);
     gw_scope_clear(scope);
 }
 

@@ -26,6 +26,9 @@ struct gw_group {
     int64_t broken_from; /* 0 if it is sound */
     bool has_told;       /* its neighbours of that */
     gw_error breakage;
+    const size_t *awaited; /* the ranks whose letters its collective is waiting for */
+    size_t awaited_count;
+    gw_time awaited_since;
     gw_latch news;         /* opens with each letter */
     size_t queued;         /* turns on the node's threads that have not ended */
     const gw_scope *owner; /* of the turn that is being taken */

@@ -3,6 +3,9 @@
 #include "client/collective/breaks.h"
 #include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
+#include "proto/rpc/status.h"
+
+#include <inttypes.h>
 
 enum { MOST_LETTERS = 64 }; /* from one rank, which is far more than it can be ahead by */
 
@@ -115,7 +118,40 @@ static void count(gw_node *node, void *groups, gw_row *counters)
     gw_add_counter(counters, "groups", open);
 }
 
-static const gw_service service = {.size = sizeof(gw_dict), .on_close = on_close, .count = count};
+typedef struct group_wait {
+    gw_row ranks;
+    int64_t sequence;
+    gw_time since;
+} group_wait;
+
+static void report_waits(gw_node *node, void *groups, gw_report *report)
+{
+    gw_scope *scope = report->scope;
+    gw_dict_walk walk = {.dict = groups};
+    pthread_mutex_lock(&node->lock);
+    group_wait *waits = gw_scope_allocate(scope, walk.dict->count, sizeof *waits);
+    size_t count = 0;
+    for (gw_dict_entry *entry; waits && (entry = gw_dict_next(&walk)); count++) {
+        const gw_group *group = entry->value;
+        waits[count] = (group_wait){{.scope = scope}, group->sequence, group->awaited_since};
+        for (size_t i = 0; i < group->awaited_count; i++) {
+            if (!group->seats[group->awaited[i]].letter_count)
+                gw_row_add(&waits[count].ranks,
+                           gw_int(scope, gw_group_id_at(group, group->awaited[i])));
+        }
+    }
+    pthread_mutex_unlock(&node->lock);
+    gw_row self = {.scope = scope};
+    gw_row_add(&self, gw_int(scope, node->id));
+    for (size_t i = 0; i < count; i++)
+        gw_report_wait(
+            report, self, waits[i].ranks,
+            gw_scope_print(scope, "collective %" PRId64 " of their group", waits[i].sequence),
+            waits[i].since);
+}
+
+static const gw_service service = {
+    .size = sizeof(gw_dict), .on_close = on_close, .count = count, .report = report_waits};
 
 bool gw_groups_attach(gw_node *node, gw_error *error)
 {

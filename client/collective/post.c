@@ -101,7 +101,11 @@ static void await_locked(gw_scope *scope, gw_group *group, const size_t *ranks, 
 {
     gw_span span;
     gw_span_begin(scope, &span, GW_SPAN_WAIT);
+    group->awaited = ranks;
+    group->awaited_count = count;
+    group->awaited_since = gw_rough_now();
     await_letters_locked(scope, group, ranks, count);
+    group->awaited_count = 0;
     for (size_t i = 0; span.traces && i < count; i++) {
         const gw_task *letter = STAILQ_FIRST(&group->seats[ranks[i]].letters);
         if (letter && letter->cause.arrived < span.arrived)

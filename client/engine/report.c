@@ -1,30 +1,13 @@
 #include "client/engine/report.h"
 
 #include "base/text.h"
+#include "client/monitor/scalars.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 static const char *const timer_names[GW_TIMER_COUNT] = {"forward", "backward", "backward_inner",
                                                         "backward_allreduce", "step"};
-
-/* A line of the kernel's account of this process, or 0 if there is none. */
-static double memory_bytes(const char *label)
-{
-    char line[128];
-    double kib = 0;
-    FILE *status = fopen("/proc/self/status", "re");
-    while (status && fgets(line, sizeof line, status)) {
-        if (strncmp(line, label, strlen(label)) == 0)
-            kib = (double)strtoll(line + strlen(label), NULL, 10);
-    }
-    if (status)
-        fclose(status);
-    return kib * 1024;
-}
-
-#define RESIDENT "VmRSS:"
-#define PEAK_RESIDENT "VmHWM:"
 
 static double milliseconds(gw_time time)
 {
@@ -69,9 +52,9 @@ double gw_engine_get(gw_scope *scope, gw_engine *engine, const char *name)
     if (read_timer(&engine->timers, name, &time))
         return time;
     if (strcmp(name, "memory_bytes") == 0)
-        return memory_bytes(RESIDENT);
+        return (double)gw_resident_size(false);
     if (strcmp(name, "peak_memory_bytes") == 0)
-        return memory_bytes(PEAK_RESIDENT);
+        return (double)gw_resident_size(true);
     if (!engine->weights.count) {
         gw_fail(scope, GW_ERR_INVALID, "the engine has no tensors, and so no '%s'", name);
         return 0;
@@ -101,8 +84,37 @@ static void add_rates(line *out, const gw_engine *engine)
     GW_APPEND(out->text, "  lr %s  momentum %s", rates.text, momenta.text);
 }
 
+static void record_scalars(gw_scope *scope, const gw_engine *engine)
+{
+    char tag[64];
+    int64_t step = engine->steps;
+    gw_record_scalar(scope, "train/loss", step, engine->loss);
+    gw_record_scalar(scope, "train/gradient_norm", step, engine->gradient_norm);
+    gw_record_scalar(scope, "train/loss_scale", step, engine->scale.now);
+    int optimizers = 0;
+    GW_EACH_OF (const gw_weight, weight, engine->weights) {
+        if (!weight->starts_optimizer)
+            continue;
+        snprintf(tag, sizeof tag, "train/learning_rate");
+        if (optimizers++)
+            GW_APPEND(tag, "_%d", optimizers);
+        int64_t last = weight->optimizer.steps ? weight->optimizer.steps : 1;
+        gw_record_scalar(scope, tag, step, gw_learning_rate(&weight->optimizer.settings, last));
+    }
+    for (size_t i = 0; i < GW_TIMER_COUNT; i++) {
+        snprintf(tag, sizeof tag, "time/%s_ms", timer_names[i]);
+        gw_record_scalar(scope, tag, step, milliseconds(engine->timers.last_update[i]));
+    }
+}
+
 void gw_engine_report(const gw_engine *engine)
 {
+    if (gw_records_scalars(engine->group->node)) {
+        gw_scope scope; /* its own, since a step that failed is worth a point too */
+        gw_scope_init_on(&scope, engine->group->node);
+        record_scalars(&scope, engine);
+        gw_scope_clear(&scope);
+    }
     const gw_engine_options *options = &engine->options;
     if (!options->report_steps || engine->steps % options->report_steps || engine->group->rank)
         return;
@@ -118,6 +130,6 @@ void gw_engine_report(const gw_engine *engine)
     for (size_t i = 0; i < GW_TIMER_COUNT; i++)
         GW_APPEND(out.text, "%s %s %.2f", i ? "" : "  ms:", timer_names[i],
                   milliseconds(engine->timers.last_update[i]));
-    fprintf(stderr, "%s  MiB: now %.0f peak %.0f\n", out.text, memory_bytes(RESIDENT) / (1 << 20),
-            memory_bytes(PEAK_RESIDENT) / (1 << 20));
+    fprintf(stderr, "%s  MiB: now %zu peak %zu\n", out.text, gw_resident_size(false) >> 20,
+            gw_resident_size(true) >> 20);
 }

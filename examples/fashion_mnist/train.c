@@ -17,7 +17,7 @@ static const int64_t widths[LAYERS + 1] = {PIXELS, 256, 128, 100, CLASSES};
 typedef struct network {
     gw_value *weights[LAYERS], *biases[LAYERS]; /* references to parameters */
     gw_optimizer *adam;
-    int64_t batch_size;
+    int64_t batch_size, steps; /* the latter are this worker's */
 } network;
 
 /* Runs on a server. It takes an input, and references to a weight and a bias. */
@@ -47,7 +47,7 @@ static gw_value *forward(gw_scope *scope, const network *net, gw_value *x)
 }
 
 /* Trains on this worker's share of the batches from `first` on, and returns their mean loss. */
-static double train_epoch(gw_scope *epoch, gw_node *node, const network *net, images data,
+static double train_epoch(gw_scope *epoch, gw_node *node, network *net, images data,
                           gw_value *order, int64_t first)
 {
     const int64_t size = net->batch_size;
@@ -61,6 +61,7 @@ static double train_epoch(gw_scope *epoch, gw_node *node, const network *net, im
         gw_backward(step, loss);            /* goes back through both servers */
         gw_optimizer_step(step, net->adam); /* runs on each parameter's server */
         total_loss += gw_as_float(step, loss);
+        gw_record_scalar(step, "train/loss", ++net->steps, gw_as_float(step, loss));
         gw_scope_return(step, epoch, NULL); /* frees everything, and passes any error on */
         if (gw_scope_status(epoch) != GW_OK)
             break;
@@ -119,6 +120,7 @@ static gw_status work(gw_node *node, uint64_t seed, int64_t epochs, const char *
     int64_t done = (int64_t)gw_optimizer_get(scope, net.adam, "steps");
     int64_t batches = (training.count + net.batch_size - 1) / net.batch_size;
     gw_barrier(scope, gw_nil(scope));
+    net.steps = done / gw_node_count(node, GW_ROLE_WORKER);
     if (reports && done)
         printf("resuming after %" PRId64 " steps\n", done);
 
@@ -128,6 +130,8 @@ static gw_status work(gw_node *node, uint64_t seed, int64_t epochs, const char *
         int64_t first = done > (epoch - 1) * batches ? done - (epoch - 1) * batches : 0;
         if (first >= batches)
             continue;
+        gw_record_scalar(scope, "train/learning_rate", net.steps,
+                         gw_optimizer_get(scope, net.adam, "scheduled_learning_rate"));
         double loss = train_epoch(scope, node, &net, training, order, first);
         gw_barrier(scope, gw_nil(scope));
         if (reports && gw_scope_status(scope) == GW_OK)

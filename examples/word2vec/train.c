@@ -53,6 +53,7 @@ static double train_step(gw_scope *scope, const model *net, gw_value *pairs)
     gw_backward(step, loss);
     gw_optimizer_step(step, net->adagrad); /* sends only the rows that were used */
     double total = gw_as_float(step, loss);
+    gw_record_scalar(step, "train/loss", net->steps, total / (double)count);
     gw_scope_return(step, scope, NULL);
     return total;
 }

@@ -14,6 +14,7 @@
 #include <gradwire/hooks.h>
 #include <gradwire/io.h>
 #include <gradwire/module.h>
+#include <gradwire/monitor.h>
 #include <gradwire/nn.h>
 #include <gradwire/node.h>
 #include <gradwire/object.h>

@@ -119,6 +119,14 @@ static bool make_user_file(char *path, gw_error *error)
     return made;
 }
 
+bool gw_job_key_file(char path[PATH_MAX], gw_error *error)
+{
+    const char *chosen = getenv("GRADWIRE_KEY_FILE");
+    if (chosen)
+        snprintf(path, PATH_MAX, "%s", chosen);
+    return chosen || find_user_file(path, error);
+}
+
 bool gw_job_key_load(const char *text, gw_job_key *key, gw_error *error)
 {
     if (!start_sodium(error))

@@ -40,6 +40,7 @@ struct gw_peer_state {
 
 struct gw_transport {
     gw_link *link;
+    gw_logger *log;
     gw_job_key key;
     gw_faults *faults; /* usually NULL */
     uint64_t job;

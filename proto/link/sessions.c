@@ -253,8 +253,8 @@ static void refuse_quietly(gw_transport *transport, gw_session *session, const g
 
 void gw_session_refuse(gw_transport *transport, gw_session *session, const gw_error *reason)
 {
-    gw_log_warning("refused a connection with %s: %s", gw_link_remote_host(session->connection),
-                   reason->text);
+    gw_log_at(transport->log, GW_LOG_WARNING, "refused a connection with %s: %s",
+              gw_link_remote_host(session->connection), reason->text);
     refuse_quietly(transport, session, reason);
 }
 

@@ -217,6 +217,7 @@ gw_transport *gw_transport_create(gw_link *link, const gw_transport_options *opt
         return NULL;
     }
     transport->link = link;
+    transport->log = options->log;
     transport->key = *options->key;
     transport->silence_ticks = (uint64_t)options->silence_ms / GW_TICK_MS;
     if (options->faults)
@@ -313,6 +314,14 @@ const char *gw_transport_trouble(const gw_transport *transport, uint32_t id)
 {
     const gw_peer_state *peer = gw_peer_find(transport, id);
     return peer ? peer->trouble.text : "";
+}
+
+gw_way gw_transport_way(const gw_transport *transport, uint32_t id)
+{
+    const gw_peer_state *peer = gw_peer_find(transport, id);
+    if (!peer || !peer->route)
+        return GW_WAY_RELAYED;
+    return gw_link_shares_memory(peer->route->connection) ? GW_WAY_MEMORY : GW_WAY_TCP;
 }
 
 bool gw_transport_is_drained(gw_transport *transport, bool probe)

@@ -5,6 +5,7 @@
  * Threads: as for the link, which the caller drives. */
 #pragma once
 
+#include "base/log.h"
 #include "proto/link/assembly.h"
 #include "proto/link/link.h"
 
@@ -35,6 +36,7 @@ typedef struct gw_transport_options {
     const gw_address *founder; /* or any member's; NULL makes this node the founder */
     int64_t silence_ms;
     const char *faults; /* may be NULL */
+    gw_logger *log;     /* likewise */
 } gw_transport_options;
 
 /* Borrows the link. */
@@ -61,6 +63,10 @@ bool gw_transport_has_forgotten(const gw_transport *transport, uint32_t id);
 
 /* Why the last attempt to connect to a peer failed; "" if it did not. */
 const char *gw_transport_trouble(const gw_transport *transport, uint32_t id);
+
+/* How messages to a peer go now. */
+typedef enum gw_way { GW_WAY_MEMORY, GW_WAY_TCP, GW_WAY_RELAYED } gw_way;
+gw_way gw_transport_way(const gw_transport *transport, uint32_t id);
 
 /* Whether everything sent has been acknowledged. With `probe`, asks for what has not. */
 bool gw_transport_is_drained(gw_transport *transport, bool probe);

@@ -41,7 +41,7 @@ static void ask_for_room(gw_scope *scope, uint32_t to, size_t weight, gw_envelop
         &asking, to, GW_ADMIT,
         GW_ARGS(gw_int(&asking, (int64_t)weight), gw_bool(&asking, is_nested)), GW_AS_CONTROL);
     if (ask) {
-        ask->function[0] = '\0'; /* the error is to name the call that this is for */
+        ask->is_unnamed = true; /* the error is to name the call that this is for */
         envelope->ticket = ask->number;
         gw_wait(&asking, ask);
     }

@@ -52,14 +52,16 @@ void gw_locate_call(gw_error *error, gw_node *node, uint32_t to, const char *fun
 }
 
 /* With a future, that is pending from before the request can be answered. */
-static void try_posting(gw_scope *scope, uint32_t to, const gw_delivery *request, gw_future *future,
-                        gw_haste haste)
+static void try_posting(gw_scope *scope, uint32_t to, const char *function,
+                        const gw_delivery *request, gw_future *future, gw_haste haste)
 {
     gw_node *node = scope->node;
     pthread_mutex_lock(&node->lock);
     bool can_go = future && !future->done.is_open
                       ? gw_future_enter(future, &scope->error)
                       : gw_node_can_reach_locked(node, to, &scope->error);
+    if (can_go && to != node->id)
+        gw_history_note(node, false, to, function);
     if (can_go && to == node->id)
         gw_node_visit(node, request);
     else if (can_go && !gw_transport_send(node->transport, to, &request->message, haste))
@@ -70,13 +72,14 @@ static void try_posting(gw_scope *scope, uint32_t to, const gw_delivery *request
 }
 
 /* Takes the message, whose references have been counted as sent by now. */
-static void post(gw_scope *scope, uint32_t to, gw_parts message, gw_future *future, gw_haste haste)
+static void post(gw_scope *scope, uint32_t to, const char *function, gw_parts message,
+                 gw_future *future, gw_haste haste)
 {
     gw_patience patience = {0};
     if (!gw_ok(scope))
         return;
     do
-        try_posting(scope, to, &(gw_delivery){.message = message}, future, haste);
+        try_posting(scope, to, function, &(gw_delivery){.message = message}, future, haste);
     while (gw_outwait_shortage(&patience, &scope->error));
     gw_parts_clear(&message);
 }
@@ -147,7 +150,7 @@ static void send_call(gw_scope *sender, uint32_t to, gw_envelope *envelope, gw_a
     bool has_room = flags == GW_AS_CONTROL || gw_admission_obtain(sender, to, args, envelope);
     gw_parts message = has_room ? write_request(sender, to, envelope, args) : (gw_parts){0};
     end_span(sender, &span, envelope, &message);
-    post(sender, to, message, future, GW_PROMPTLY);
+    post(sender, to, envelope->function, message, future, GW_PROMPTLY);
     if (has_room && !gw_ok(sender))
         gw_admission_give_back(sender->node, to, envelope);
 }
@@ -164,7 +167,9 @@ static gw_future *start_call(gw_scope *scope, uint32_t to, const char *function,
     future->context = gw_object_retain(sender.context);
     future->to = to;
     future->landing = gw_object_retain(landing);
+    future->started_at = gw_rough_now();
     future->deadline = sender.deadline;
+    future->is_unseen = !scope->spans;
     if (name_call(&sender, function, future->function)) {
         memcpy(envelope.function, future->function, sizeof envelope.function);
         send_call(&sender, to, &envelope, args, flags, future, style);
@@ -217,7 +222,7 @@ static bool notify(gw_scope *scope, uint32_t to, const char *function, gw_args a
         message = gw_encode_request(&sender, &sender.node->codec, to, &envelope, args);
     while (gw_ok(scope) && gw_outwait_shortage(&patience, &sender.error));
     end_span(&sender, &span, &envelope, &message);
-    post(&sender, to, message, NULL, GW_AT_LEISURE);
+    post(&sender, to, function, message, NULL, GW_AT_LEISURE);
     gw_scope_clear(&sender);
     return sender.error.status != GW_ERR_NO_MEMORY;
 }

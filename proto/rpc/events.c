@@ -24,7 +24,8 @@ void gw_node_deliver(gw_node *node, uint32_t from, const gw_delivery *delivery)
         gw_fail(&scope, GW_ERR_PROTOCOL, "its envelope has missing or wrong fields");
     gw_error_locate(&scope.error, "a message is malformed");
     if (!gw_ok(&scope) && !envelope.call && !envelope.charge && !envelope.ticket)
-        gw_log_warning("from %s: %s", gw_node_name_of(node, from), scope.error.text);
+        gw_log_at(&node->log, GW_LOG_WARNING, "from %s: %s", gw_node_name_of(node, from),
+                  scope.error.text);
     else if (envelope.kind == GW_MESSAGE_REQUEST)
         gw_request_arrived(&decoder, delivery, &envelope, &fields);
     else

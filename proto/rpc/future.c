@@ -107,8 +107,13 @@ static void fail_if_doomed(gw_future *future, gw_time now)
     } else {
         error = reason;
     }
-    if (error.status != GW_OK)
-        gw_future_finish_locked(future, NULL, &error);
+    if (error.status == GW_OK)
+        return;
+    const gw_member *callee = gw_member_by_id(&node->members, future->to);
+    if (callee)
+        gw_log_at(&node->log, GW_LOG_DEBUG, "'%s' on %s failed: %s", future->function, callee->name,
+                  error.text);
+    gw_future_finish_locked(future, NULL, &error);
 }
 
 void gw_fail_doomed_futures(gw_node *node)
@@ -270,7 +275,8 @@ gw_value *gw_wait(gw_scope *scope, gw_future *future)
         gw_scope_no_memory(scope);
         scope->error.outcome = GW_OUTCOME_UNKNOWN;
     }
-    gw_locate_call(&scope->error, future->node, future->to, future->function);
+    gw_locate_call(&scope->error, future->node, future->to,
+                   future->is_unnamed ? "" : future->function);
     return NULL;
 }
 

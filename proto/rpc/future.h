@@ -28,8 +28,10 @@ struct gw_future {
     /* A call's. */
     void *context; /* held; the reply's tensors are recorded in it */
     uint32_t to;
-    uint64_t span; /* the one that sent it, or 0 */
-    gw_time deadline;
+    uint64_t span;                /* the one that sent it, or 0 */
+    gw_time started_at, deadline; /* the former is rough */
+    bool is_unseen;               /* it only looks on at the job */
+    bool is_unnamed;              /* in errors, since its starter has more to say */
     gw_buffer *landing; /* held: where a result's one large tensor of that size is to arrive */
     char function[GW_MAX_FUNCTION_NAME + 1];
 

@@ -82,6 +82,11 @@ bool gw_node_add_member(gw_node *node, const gw_member *member, gw_error *error)
                  (!is_news || add_locked(node, member, &address) || gw_error_no_memory(error));
     pthread_cond_broadcast(&node->changed);
     pthread_mutex_unlock(&node->lock);
+    if (added && is_news && member->id == node->id)
+        node->log.name = gw_node_name(node);
+    if (added && is_news)
+        gw_log_at(&node->log, GW_LOG_INFO, "%s is in the job%s%s", member->name,
+                  *member->address.text ? ", at " : "", member->address.text);
     GW_EACH_OF (const gw_attached_service, each, node->services) {
         if (added && is_news && each->service->on_joined)
             each->service->on_joined(node, each->state, member);

@@ -5,17 +5,19 @@
 #include "proto/rpc/arrivals.h"
 #include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
+#include "proto/rpc/status.h"
 
 #include <sodium.h>
 
 static void free_node(void *self)
 {
     gw_node *node = self;
+    gw_history_close(node);
     for (size_t i = 0; i < node->services.count; i++)
         free(node->services.items[i].state);
     GW_CLEAR(node->services);
     gw_span_batch_clear(&node->spans.recorded);
-    gw_dict_clear(&node->functions, free);
+    gw_dict_clear(&node->functions, gw_offering_destroy);
     gw_dict_clear(&node->admission.accounts, free);
     gw_dict_clear(&node->admission.grants, free);
     gw_dict *empty[] = {&node->pending, &node->tasks, &node->turns, &node->arrivals};
@@ -30,42 +32,14 @@ static gw_value *serve_ping(gw_scope *scope, gw_args args, void *unused)
     return gw_nil(scope);
 }
 
-void gw_add_counter(gw_row *counters, const char *name, size_t number)
-{
-    gw_row_add(counters, gw_string(counters->scope, name));
-    gw_row_add(counters, gw_int(counters->scope, (int64_t)number));
-}
-
-static gw_value *serve_counters(gw_scope *scope, gw_args args, void *unused)
-{
-    (void)args, (void)unused;
-    gw_node *node = scope->node;
-    pthread_mutex_lock(&node->lock);
-    size_t pending = node->pending.count;
-    size_t round_trips = node->round_trips;
-    gw_link_totals sent = gw_link_sent(node->link);
-    pthread_mutex_unlock(&node->lock);
-    gw_row counters = {.scope = scope};
-    gw_add_counter(&counters, "pending_calls", pending);
-    gw_add_counter(&counters, "round_trips", round_trips);
-    gw_add_counter(&counters, "packets_sent", sent.packets);
-    gw_add_counter(&counters, "bytes_sent", sent.bytes);
-    uint64_t ended = node->tasks_ended;
-    gw_add_counter(&counters, "tasks", node->tasks_begun - ended);
-    for (size_t i = 0; i < node->services.count; i++) {
-        if (node->services.items[i].service->count)
-            node->services.items[i].service->count(node, node->services.items[i].state, &counters);
-    }
-    return gw_map(scope, gw_row_args(&counters));
-}
-
 static bool open_transport(gw_node *node, gw_error *error)
 {
     gw_settings *settings = &node->settings;
     gw_transport_options options = {.key = &settings->key,
                                     .founder = settings->is_founder ? NULL : &settings->join,
                                     .silence_ms = settings->silence_ms,
-                                    .faults = settings->faults};
+                                    .faults = settings->faults,
+                                    .log = &node->log};
     node->link = gw_link_open(settings->listens ? &settings->listen : NULL,
                               settings->encrypts ? &settings->key : NULL, settings->link, error);
     node->transport = node->link ? gw_transport_create(node->link, &options, error) : NULL;
@@ -86,10 +60,13 @@ gw_node *gw_node_open(const gw_node_options *options, gw_error *error)
         return NULL;
     }
     gw_pool_init(&node->pool);
-    if (!gw_settings_read(options, &node->settings, error) || !open_transport(node, error) ||
+    node->opened_at = gw_now();
+    if (!gw_settings_read(options, &node->settings, error) ||
+        !gw_logger_configure(&node->log, error) || !gw_history_open(node, error) ||
+        !open_transport(node, error) ||
         !gw_offer(node, "gw.ping", serve_ping, NULL, GW_RUN_IN_ORDER, error) ||
-        !gw_offer(node, "gw.counters", serve_counters, NULL, GW_RUN_IN_ORDER, error) ||
-        !gw_requests_attach(node, error) || !gw_admission_attach(node, error)) {
+        !gw_status_attach(node, error) || !gw_requests_attach(node, error) ||
+        !gw_admission_attach(node, error)) {
         gw_node_destroy(node, error);
         return NULL;
     }
@@ -176,6 +153,7 @@ void gw_node_lose_peer(gw_node *node, uint32_t peer, const char *why)
     }
     pthread_mutex_unlock(&node->lock);
     if (is_news) {
+        gw_log_at(&node->log, GW_LOG_INFO, "%s is gone: %s", gw_node_name_of(node, peer), why);
         gw_arrivals_abandon(node, peer);
         tell_services_gone(node, peer);
     }

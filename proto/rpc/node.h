@@ -9,9 +9,12 @@
 #include "proto/link/transport.h"
 #include "proto/rpc/admission.h"
 #include "proto/rpc/driver.h"
+#include "proto/rpc/history.h"
 #include "proto/rpc/members.h"
 #include "proto/rpc/pool.h"
 #include "proto/wire/message.h"
+
+typedef struct gw_report gw_report;
 
 /* A part of the node that an upper layer provides. Its hooks, which may be NULL, run without the
  * node's lock, and the first four on the thread that drives the link, so they must not wait. */
@@ -28,6 +31,8 @@ typedef struct gw_service {
     void (*on_close)(gw_node *node, void *state, gw_error *error);
     /* Reports to "gw.counters" through gw_add_counter. */
     void (*count)(gw_node *node, void *state, gw_row *counters);
+    /* Adds to "gw.status", without waiting. */
+    void (*report)(gw_node *node, void *state, gw_report *report);
 } gw_service;
 
 void gw_add_counter(gw_row *counters, const char *name, size_t number);
@@ -66,14 +71,17 @@ struct gw_node {
     /* Fixed once the node's threads have started. */
     gw_settings settings;
     gw_address_text address;
+    gw_time opened_at;
     gw_codec codec;
     gw_context_hooks context_hooks;
     gw_keeper_hooks keeper_hooks;
     GW_ARRAY(gw_attached_service) services;
 
+    gw_logger log;
     gw_spans spans;
     _Atomic uint64_t last_call;
     _Atomic int64_t steps_begun;
+    atomic_size_t failed_requests;
     _Atomic uint64_t tasks_begun, tasks_ended; /* of those that count as work */
     _Atomic uint32_t id;                       /* 0 until the founder gives one */
     _Atomic(const gw_member *) self;           /* NULL until the node has joined */
@@ -94,6 +102,7 @@ struct gw_node {
     gw_dict arrivals;  /* by sender and transfer */
     LIST_HEAD(, gw_task) parked;
     gw_admission admission;
+    gw_call_history history;
     gw_histogram step_times;
     size_t round_trips; /* replies from other nodes */
     size_t visitors;    /* threads that are delivering a message from this node to itself */

@@ -48,6 +48,7 @@ void gw_pool_enqueue(gw_node *node, gw_task *task)
     gw_pool *pool = &node->pool;
     gw_task_queue *queue = task->type->goes_first || task->has_worked ? &pool->first : &pool->later;
     STAILQ_INSERT_TAIL(queue, task, in_queue);
+    pool->queued++;
     /* The driver sees to the queues when it has read all that came. */
     if (!gw_driver_is_this_thread(&node->driver))
         gw_pool_wake(node);
@@ -87,6 +88,14 @@ static void note_pace(gw_pace *pace, gw_time duration)
     pace->slowness = slowness < 0 ? 0 : slowness > MOST_SLOWNESS ? MOST_SLOWNESS : slowness;
 }
 
+static void note_timings(gw_pace *pace, gw_time queued, gw_time ran)
+{
+    if (!pace->timings && !(pace->timings = calloc(1, sizeof *pace->timings)))
+        return;
+    gw_histogram_add(&pace->timings->queued, queued);
+    gw_histogram_add(&pace->timings->ran, ran);
+}
+
 /* `now` is when it starts, and becomes when its work was done. */
 static void run(gw_node *node, gw_task *task, gw_time *now)
 {
@@ -107,12 +116,15 @@ static void run(gw_node *node, gw_task *task, gw_time *now)
     current_task = task;
     current_node = node;
     gw_time began = *now;
+    gw_time arrived = task->has_worked ? 0 : task->cause.arrived;
     *now = gw_task_run(task);
     current_node = NULL;
 
     pthread_mutex_lock(&node->lock);
     if (pace)
         note_pace(pace, *now - began);
+    if (pace && arrived)
+        note_timings(pace, began - arrived, *now - began);
     if (pool->quick_task == task)
         pool->quick_task = NULL;
     pool->busy--;
@@ -139,6 +151,7 @@ static gw_task *take_task(gw_node *node)
     gw_task_queue *queue = next_queue(pool);
     gw_task *task = STAILQ_FIRST(queue);
     STAILQ_REMOVE_HEAD(queue, in_queue);
+    pool->queued--;
     if (is_over)
         gw_task_interrupt(task, GW_ERR_CLOSED);
     if (!leaves_one_idle && !task->has_worked) /* all are waiting, perhaps for this very task */

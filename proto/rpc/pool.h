@@ -23,6 +23,7 @@ typedef struct gw_pool {
     size_t running;  /* those of them that are not waiting for a future */
     size_t capacity; /* the most that run at once */
     gw_task_queue first, later;
+    size_t queued;
     const gw_task *quick_task; /* the one that runs under a lease; it is only compared */
     gw_time served_at;         /* when the last task started */
 } gw_pool;

@@ -25,6 +25,12 @@ bool gw_offer(gw_node *node, const char *name, gw_function *function, void *data
     return gw_error_no_memory(error);
 }
 
+void gw_offering_destroy(void *offering)
+{
+    free(((gw_offering *)offering)->pace.timings);
+    free(offering);
+}
+
 gw_status gw_register(gw_node *node, const char *name, gw_function *function, void *data)
 {
     if (!node)
@@ -76,12 +82,13 @@ static void send_reply(gw_node *node, uint32_t to, gw_parts message)
 static void reply_with_error(gw_node *node, uint32_t to, const gw_envelope *request,
                              const gw_error *error)
 {
-    if (!request->call) {
-        if (error->status != GW_ERR_CLOSED && error->status != GW_ERR_PEER_LOST)
-            gw_log_warning("'%s' from %s failed: %s", request->function, gw_node_name_of(node, to),
-                           error->text);
+    bool goes_unheard =
+        !request->call && error->status != GW_ERR_CLOSED && error->status != GW_ERR_PEER_LOST;
+    node->failed_requests++;
+    gw_log_at(&node->log, goes_unheard ? GW_LOG_WARNING : GW_LOG_DEBUG, "'%s' from %s failed: %s",
+              request->function, gw_node_name_of(node, to), error->text);
+    if (!request->call)
         return;
-    }
     gw_scope scope;
     gw_scope_init_on(&scope, node);
     gw_patience patience = {0};
@@ -309,6 +316,8 @@ void gw_request_arrived(gw_decoder *decoder, const gw_delivery *delivery,
     if (!request->offering)
         gw_fail(&request->task.scope, GW_ERR_NOT_FOUND,
                 "no function of that name is registered there");
+    if (request->from != node->id)
+        gw_history_note(node, true, request->from, envelope->function);
     gw_admission_enter(request);
     bool runs_now = schedule(request, delivery->transfer);
     if (!runs_now && request->owners.count) {

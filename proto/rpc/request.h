@@ -23,6 +23,8 @@ typedef struct gw_offering {
     gw_pace pace;
 } gw_offering;
 
+void gw_offering_destroy(void *offering);
+
 struct gw_request {
     gw_task task; /* its scope is the function's */
     uint32_t from;

@@ -76,6 +76,8 @@ static void read_preferences(gw_node_options *options, gw_error *error)
                     error);
     if (!options->faults)
         options->faults = variable("GRADWIRE_FAULTS");
+    if (!options->tensorboard)
+        options->tensorboard = variable("GRADWIRE_TENSORBOARD");
     read_switch("GRADWIRE_ENCRYPT", &options->encrypt, error);
     read_switch("GRADWIRE_CHECK_LEAKS", &options->check_leaks, error);
 }
@@ -198,6 +200,7 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         .trace_every = given.trace_every,
         .trace_details = given.trace_details,
         .faults = given.faults,
+        .tensorboard = given.tensorboard,
         .budget_bytes = (size_t)given.budget_bytes,
         .memory_bytes = given.memory_bytes ? (size_t)given.memory_bytes : gw_memory_size() / 4 * 3,
         .link = link,

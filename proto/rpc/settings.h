@@ -17,7 +17,7 @@ typedef struct gw_settings {
     bool is_founder, listens, advertises, encrypts, checks_leaks, trace_details;
     gw_link_choice link;
     gw_address join, listen, advertise;
-    const char *trace_file, *faults; /* borrowed from the options */
+    const char *trace_file, *faults, *tensorboard; /* borrowed from the options */
     gw_job_key key;
 } gw_settings;
 

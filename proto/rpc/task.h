@@ -2,6 +2,7 @@
  * thread, for the futures that it follows and for whatever else has a hold on it. */
 #pragma once
 
+#include "base/histogram.h"
 #include "base/spans.h"
 #include "base/value.h"
 
@@ -20,9 +21,14 @@ typedef struct gw_task_type {
     bool goes_first; /* ahead of new requests, because it finishes work that has begun */
 } gw_task_type;
 
+typedef struct gw_timings {
+    gw_histogram queued, ran;
+} gw_timings;
+
 /* How tasks of one kind have behaved, under the node's lock. */
 typedef struct gw_pace {
-    int slowness; /* up with each slow run, and down with each quick one */
+    int slowness;        /* up with each slow run, and down with each quick one */
+    gw_timings *timings; /* NULL until one has run */
 } gw_pace;
 
 struct gw_task {

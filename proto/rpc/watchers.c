@@ -18,7 +18,8 @@ static gw_value *deliver(gw_task *task)
     if (gw_ok(scope))
         self->watch.watcher(scope, &self->member->peer, self->why_gone, self->watch.data);
     if (!gw_ok(scope) && !task->interruption)
-        gw_log_warning("the watcher failed for %s: %s", self->member->name, scope->error.text);
+        gw_log_at(&scope->node->log, GW_LOG_WARNING, "the watcher failed for %s: %s",
+                  self->member->name, scope->error.text);
     return NULL;
 }
 
@@ -45,7 +46,8 @@ void gw_tell_watchers(gw_node *node, const gw_member *member)
 {
     for (size_t i = 0; i < node->members.watches.count; i++) {
         if (!tell(node, node->members.watches.items[i], member))
-            gw_log_warning("out of memory: a watcher misses news of %s", member->name);
+            gw_log_at(&node->log, GW_LOG_WARNING, "out of memory: a watcher misses news of %s",
+                      member->name);
     }
 }
 

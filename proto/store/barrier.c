@@ -2,6 +2,7 @@
 
 #include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
+#include "proto/rpc/status.h"
 
 #include <stdio.h>
 
@@ -210,10 +211,27 @@ static void on_close(gw_node *node, void *state, gw_error *error)
     gw_dict_clear(&((barriers *)state)->open, NULL);
 }
 
+static void report_open(gw_node *node, void *data, gw_report *report)
+{
+    (void)node;
+    barriers *state = data;
+    pthread_mutex_lock(&state->lock);
+    gw_dict_walk walk = {.dict = &state->open};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));) {
+        const barrier *open = entry->value;
+        gw_row arrived = {.scope = report->scope};
+        gw_row missing = {.scope = report->scope};
+        for (const seat *each = open->seats; each < open->seats + open->count; each++)
+            gw_row_add(each->waiter ? &arrived : &missing, gw_int(report->scope, each->member));
+        gw_report_wait(report, arrived, missing, "a barrier", 0);
+    }
+    pthread_mutex_unlock(&state->lock);
+}
+
 bool gw_barriers_attach(gw_node *founder, gw_error *error)
 {
     static const gw_service service = {
-        .size = sizeof(barriers), .on_tick = on_tick, .on_close = on_close};
+        .size = sizeof(barriers), .on_tick = on_tick, .on_close = on_close, .report = report_open};
     barriers *state = gw_node_attach(founder, &service, error);
     return state && gw_offer(founder, "gw.barrier", serve_barrier, state, GW_RUN_IN_ORDER, error);
 }

@@ -102,6 +102,11 @@ static void on_unreachable(gw_node *node, void *data, uint32_t peer, const gw_er
     else
         gw_error_set(&fate, GW_ERR_PEER_LOST, "%s is gone, and the job with it: %s", founder,
                      reason->text);
+    bool is_fatal = node->self && !has_ended && !is_leaving && !gw_node_is_gone(node, node->id);
+    if (is_fatal) { /* first, since the program may exit as soon as it hears */
+        gw_log_at(&node->log, GW_LOG_INFO, "%s", fate.text); /* its calls tell the program */
+        gw_history_write(node, fate.text);
+    }
     gw_node_end(node, &fate);
 }
 
@@ -133,7 +138,7 @@ static void ask_to_join(gw_scope *scope)
     /* Only now, so that the founder is a member before anyone else can ask to be. */
     if (!joining || !gw_node_start(node, &scope->error))
         return;
-    joining->function[0] = '\0'; /* the error says more than this name would */
+    joining->is_unnamed = true;
     gw_wait(scope, joining);
     if (!settings->is_founder)
         gw_error_locate(&scope->error, "cannot join the job at %s",

@@ -2,6 +2,7 @@
 
 #include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
+#include "proto/rpc/status.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -185,6 +186,26 @@ static void on_close(gw_node *node, void *state, gw_error *error)
     release_waiters(state, &node->fate);
 }
 
+static void report_missing(gw_node *node, void *data, gw_report *report)
+{
+    (void)node;
+    shutdown_state *state = data;
+    gw_scope *scope = report->scope;
+    gw_member_list living = gw_node_list_living(scope);
+    gw_row waiting = {.scope = scope};
+    gw_row missing = {.scope = scope};
+    pthread_mutex_lock(&state->lock);
+    for (size_t i = 0; state->waiters.count && i < living.count; i++) {
+        const gw_member *member = living.items[i];
+        if (is_waiting(state, member->id))
+            gw_row_add(&waiting, gw_int(scope, member->id));
+        else if (member->role == GW_ROLE_WORKER)
+            gw_row_add(&missing, gw_int(scope, member->id));
+    }
+    pthread_mutex_unlock(&state->lock);
+    gw_report_wait(report, waiting, missing, "the shutdown", 0);
+}
+
 gw_status gw_node_shutdown(gw_node *node, int64_t timeout_ms)
 {
     if (!node)
@@ -209,8 +230,10 @@ gw_status gw_node_shutdown(gw_node *node, int64_t timeout_ms)
 
 bool gw_shutdown_attach(gw_node *node, gw_error *error)
 {
-    static const gw_service service = {
-        .size = sizeof(shutdown_state), .on_tick = review, .on_close = on_close};
+    static const gw_service service = {.size = sizeof(shutdown_state),
+                                       .on_tick = review,
+                                       .on_close = on_close,
+                                       .report = report_missing};
     if (!gw_offer(node, "gw.settle", serve_settle, NULL, GW_RUN_AS_CONTROL, error))
         return false;
     if (!node->settings.is_founder)

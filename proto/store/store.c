@@ -146,7 +146,8 @@ static void on_unreachable(gw_node *node, void *state, uint32_t peer, const gw_e
     gw_error_locate(&why, "it died");
     /* The launcher says more exactly what became of its own processes. */
     if (declare_gone(node, state, peer, why.text) && node->settings.role != GW_ROLE_TOOL)
-        gw_log_warning("%s is gone: %s", gw_node_name_of(node, peer), why.text);
+        gw_log_at(&node->log, GW_LOG_WARNING, "%s is gone: %s", gw_node_name_of(node, peer),
+                  why.text);
 }
 
 void gw_store_end_job(gw_node *founder)

@@ -30,6 +30,7 @@ class JobTest(unittest.TestCase):
             "PATH": os.environ["PATH"],
             "HOME": str(self.folder),
             "GRADWIRE_KEY": "the tests' key",
+            "GRADWIRE_EVENTS": str(self.folder),
             "no_proxy": "*",
         }
 

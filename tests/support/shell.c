@@ -36,8 +36,10 @@ void enter_sandbox(void)
     setenv("PATH", path, true);
     setenv("HOME", sandbox, true);
     setenv("GRADWIRE_KEY", TEST_KEY, true);
+    setenv("GRADWIRE_EVENTS", sandbox, true);
     setenv("no_proxy", "*", true);
-    const char *inherited[] = {"XDG_CONFIG_HOME", "GRADWIRE_JOIN", "GRADWIRE_KEY_FILE"};
+    const char *inherited[] = {"XDG_CONFIG_HOME", "GRADWIRE_JOIN",       "GRADWIRE_KEY_FILE",
+                               "GRADWIRE_LOG",    "GRADWIRE_LOG_FORMAT", "GRADWIRE_TENSORBOARD"};
     for (size_t i = 0; i < GW_COUNT_OF(inherited); i++)
         unsetenv(inherited[i]);
 }

@@ -24,7 +24,7 @@ function describeSpan(trace, span, legs, choose) {
   }
   const edge = trace.edgeOf(span);
   if (edge >= 0) {
-    add("Call", kind !== "call" && link(trace.edgeCall[edge]));
+    add("Call", kind !== "call" && trace.edgeCall[edge] !== trace.cause[span] && link(trace.edgeCall[edge]));
     add("Function", kind !== "serve" && link(trace.edgeServe[edge]));
     for (const part of ["Queue", "Wire", "Compute", "Waiting"]) add(part, swatch(part.toLowerCase()), showTime(trace[`edge${part}`][edge]));
   }

@@ -10,7 +10,7 @@ class Timeline {
 
   constructor(trace, choose) {
     Object.assign(this, { trace, canvas: byId("timeline"), scroller: byId("scroller") });
-    Object.assign(this, { legs: [], critical: new Set(), chosen: 0, from: 0, to: 1 });
+    Object.assign(this, { rows: [], legs: [], critical: new Set(), chosen: 0, from: 0, to: 1 });
     this.layOut();
     this.listen(choose);
   }
@@ -46,7 +46,6 @@ class Timeline {
 
   layOut() {
     const { trace } = this;
-    const { AXIS, BAND, ROW, GAP } = Timeline;
     const stackOf = new Array(trace.start.length);
     const depth = new Uint16Array(trace.start.length);
     this.lanes = new Map();
@@ -56,16 +55,30 @@ class Timeline {
       stackOf[span] ??= stackOf[trace.parent[span]];
       (stackOf[span].rows[depth[span]] ??= []).push(span);
     }
-    this.rows = [];
-    this.topOf = new Float32Array(stackOf.length);
+    this.rowOf = stackOf;
+    for (const lane of this.lanes.values()) {
+      lane.rows = lane.stacks.flatMap((stack) => stack.rows).map((spans) => ({ spans }));
+      for (const row of lane.rows) {
+        row.spans.sort((a, b) => trace.start[a] - trace.start[b] || trace.end[a] - trace.end[b]);
+        for (const span of row.spans) this.rowOf[span] = row;
+      }
+    }
+  }
+
+  // A row appears when it first has something in view, and stays until the view is next fitted.
+  placeRows() {
+    const { trace } = this;
+    const { AXIS, BAND, ROW, GAP } = Timeline;
+    const hasSomething = ({ spans }) => trace.start[spans[firstWhere(spans.length, (i) => trace.end[spans[i]] >= this.from)]] <= this.to;
     let top = AXIS;
+    this.rows = [];
     for (const lane of this.lanes.values()) {
       lane.top = top;
       top += BAND;
-      for (const spans of lane.stacks.flatMap((stack) => stack.rows)) {
-        spans.sort((a, b) => trace.start[a] - trace.start[b] || trace.end[a] - trace.end[b]);
-        for (const span of spans) this.topOf[span] = top;
-        this.rows.push({ top, spans });
+      for (const row of lane.rows) {
+        row.top = top;
+        if (!(row.isShown ||= hasSomething(row))) continue;
+        this.rows.push(row);
         top += ROW;
       }
       lane.bottom = top += GAP;
@@ -123,6 +136,7 @@ class Timeline {
 
   showWithMargin(from, to) {
     const margin = Math.max((to - from) / 50, 200);
+    for (const row of this.rows) row.isShown = false;
     this.show(from - margin, to + margin);
   }
 
@@ -132,7 +146,8 @@ class Timeline {
     const { trace, scroller } = this;
     const width = this.to - this.from;
     if (trace.end[span] < this.from || trace.start[span] > this.to) this.move(trace.start[span] - width / 3 - this.from);
-    const top = this.topOf[span] - scroller.scrollTop;
+    this.placeRows();
+    const top = this.rowOf[span].top - scroller.scrollTop;
     if (top < Timeline.AXIS || top > scroller.clientHeight - Timeline.ROW) scroller.scrollTop += top - scroller.clientHeight / 2;
   }
 
@@ -157,6 +172,7 @@ class Timeline {
   }
 
   draw() {
+    this.placeRows();
     this.canvas.style.height = `${this.scroller.clientHeight}px`;
     const { pen, width, height } = beginDrawing(this.canvas);
     const scroll = this.scroller.scrollTop;
@@ -222,11 +238,12 @@ class Timeline {
   }
 
   drawChosen(pen, x) {
-    const { trace, chosen, topOf } = this;
+    const { trace, chosen } = this;
+    const topOf = (span) => this.rowOf[span].top;
     if (!chosen) return;
     pen.strokeStyle = colour("chosen");
     pen.lineWidth = 2;
-    const outline = (span) => pen.strokeRect(x(trace.start[span]), topOf[span], x(trace.end[span]) - x(trace.start[span]), Timeline.ROW - 1);
+    const outline = (span) => pen.strokeRect(x(trace.start[span]), topOf(span), x(trace.end[span]) - x(trace.start[span]), Timeline.ROW - 1);
     outline(chosen);
     const source = trace.kindOf(chosen) === "backward" ? trace.origin[chosen] : trace.cause[chosen];
     if (!source) return;
@@ -234,8 +251,8 @@ class Timeline {
     pen.lineWidth = 1;
     outline(source);
     pen.beginPath();
-    pen.moveTo(x(trace.end[source]), topOf[source] + Timeline.ROW / 2);
-    pen.lineTo(x(trace.kindOf(chosen) === "wait" ? trace.end[chosen] : trace.start[chosen]), topOf[chosen] + Timeline.ROW / 2);
+    pen.moveTo(x(trace.end[source]), topOf(source) + Timeline.ROW / 2);
+    pen.lineTo(x(trace.kindOf(chosen) === "wait" ? trace.end[chosen] : trace.start[chosen]), topOf(chosen) + Timeline.ROW / 2);
     pen.stroke();
   }
 
