@@ -1,7 +1,7 @@
 require_module(cmocka libcmocka-dev cmocka)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
-list(FILTER support_sources EXCLUDE REGEX "/peer\\.c$")
+list(FILTER support_sources EXCLUDE REGEX "/(peer|planted)\\.c$")
 add_library(test_support STATIC ${support_sources} $<TARGET_OBJECTS:transformer_model>)
 target_link_libraries(test_support PUBLIC gradwire_static PkgConfig::cmocka)
 target_compile_definitions(test_support PUBLIC BUILD_DIR="${PROJECT_BINARY_DIR}"
@@ -10,6 +10,9 @@ target_compile_definitions(test_support PUBLIC BUILD_DIR="${PROJECT_BINARY_DIR}"
 # The program that the tests' other processes run.
 add_executable(peer support/peer.c)
 target_link_libraries(peer PRIVATE test_support)
+
+add_executable(planted support/planted.c)
+target_link_libraries(planted PRIVATE gradwire_static)
 
 string(JOIN "|" on_both_links
        "^proto/(budget|calls|futures|joining|leases|members|shutdown)" "^rref/" 
@@ -49,6 +52,9 @@ target_link_options(test_io_interruptions PRIVATE
 
 add_executable(floors bench/floors.c)
 target_link_libraries(floors PRIVATE gradwire_static)
+add_executable(tracing_cost bench/tracing_cost.c ../cli/bench/allreduce.c ../cli/bench/parameters.c
+                            ../cli/bench/workloads.c)
+target_link_libraries(tracing_cost PRIVATE gradwire_static)
 add_executable(transformer_step bench/transformer.c)
 target_link_libraries(transformer_step PRIVATE transformer_model gradwire_static)
 pkg_check_modules(open_mpi QUIET IMPORTED_TARGET ompi-c)
@@ -56,6 +62,8 @@ if(open_mpi_FOUND AND NOT GRADWIRE_SANITIZE)
     add_executable(mpi_allreduce bench/mpi_allreduce.c)
     target_link_libraries(mpi_allreduce PRIVATE PkgConfig::open_mpi)
 endif()
+
+add_custom_target(services DEPENDS gradwire_command planted)
 
 add_subdirectory(fuzz)
 add_subdirectory(memory)

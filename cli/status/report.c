@@ -82,7 +82,7 @@ static void print_parameters(gw_scope *scope, gw_args parameters)
         GW_TABLE_ROW(
             &table, TEXT(each, "name"),
             gw_scope_print(scope, "%s[%s]%s", TEXT(each, "dtype"),
-                           join(scope, gw_list_in(scope, each, "shape"), ",", SIZE_MAX),
+                           join(scope, gw_list_in(scope, each, "shape"), ", ", SIZE_MAX),
                            is_table ? " table" : ""),
             TEXT(each, "consistency"), BYTES(each, "bytes"),
             has(each, "steps") ? COUNT(each, "steps") : "?",

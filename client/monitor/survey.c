@@ -19,11 +19,6 @@ static gw_value *answer_of(gw_scope *scope, gw_future *call, const char **troubl
     return answer;
 }
 
-static bool is_a_visitor(const gw_member *member)
-{
-    return member->role == GW_ROLE_TOOL && !*member->address.text;
-}
-
 gw_survey gw_take_survey(gw_scope *scope, bool of_whole_job)
 {
     gw_member_list living = gw_node_list_living(scope);
@@ -37,7 +32,7 @@ gw_survey gw_take_survey(gw_scope *scope, bool of_whole_job)
     asking.deadline = gw_deadline_after(PATIENCE_MS);
     for (size_t i = 0; i < living.count; i++) {
         const gw_member *member = living.items[i];
-        if (of_whole_job ? is_a_visitor(member) : member->id != scope->node->id)
+        if (of_whole_job ? gw_is_visitor(member) : member->id != scope->node->id)
             continue;
         gw_future **pair = &calls[2 * survey.count];
         pair[0] = gw_call_start(&asking, member->id, GW_STATUS, GW_NO_ARGS, GW_AS_CONTROL);

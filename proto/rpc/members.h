@@ -19,6 +19,12 @@ typedef struct gw_member {
     bool is_gone;            /* likewise */
 } gw_member;
 
+/* Such as `gradwire status`, which is no part of the job's work. */
+static inline bool gw_is_visitor(const gw_member *member)
+{
+    return member->role == GW_ROLE_TOOL && !*member->address.text;
+}
+
 typedef struct gw_watch {
     gw_watcher *watcher;
     void *data;

@@ -106,7 +106,7 @@ static void on_joined(gw_node *node, void *data, const gw_member *member)
     pthread_mutex_lock(&state->lock); /* so that no opening can follow its closing */
     for (size_t number = 0; number < GW_MOST_TRACES; number++) {
         collection *trace = state->active[number];
-        if (!trace || !GW_PUSH(trace->members, member->id))
+        if (!trace || gw_is_visitor(member) || !GW_PUSH(trace->members, member->id))
             continue;
         gw_scope scope;
         gw_scope_init_unseen(&scope, node);
@@ -125,13 +125,16 @@ static void call_living(gw_node *node, collection *trace, const char *function, 
     scope.has_deadline = true;
     scope.deadline = gw_deadline_after(patience_ms);
     gw_member_list living = gw_node_list_living(&scope);
-    pthread_mutex_lock(&state->lock);
-    for (size_t i = 0; i < living.count; i++)
-        (void)GW_PUSH(trace->members, living.items[i]->id);
-    pthread_mutex_unlock(&state->lock);
     gw_args terms = terms_of(&scope, trace);
-    for (size_t i = 0; i < living.count; i++)
-        gw_call_start(&scope, living.items[i]->id, function, terms, GW_AS_CONTROL);
+    for (size_t i = 0; i < living.count; i++) {
+        uint32_t id = living.items[i]->id;
+        if (gw_is_visitor(living.items[i]) && id != node->id)
+            continue;
+        pthread_mutex_lock(&state->lock);
+        (void)GW_PUSH(trace->members, id);
+        pthread_mutex_unlock(&state->lock);
+        gw_call_start(&scope, id, function, terms, GW_AS_CONTROL);
+    }
     gw_scope_clear(&scope); /* which waits for them */
 }
 

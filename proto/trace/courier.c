@@ -1,19 +1,15 @@
 #include "proto/trace/courier.h"
 
 #include "base/thread.h"
-#include "io/trace/timeline.h"
-#include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
 #include "proto/trace/messages.h"
-
-enum { PINGS = 3 }; /* the first wakes both ends, and the rest are quick */
+#include "proto/trace/shipping.h"
 
 typedef struct subscription {
     uint32_t collector; /* 0 if the trace is not open here */
     uint64_t serial;
-    bool is_closing, is_full;
+    bool is_closing;
     gw_request *closer; /* deferred */
-    int64_t undelivered;
 } subscription;
 
 typedef struct courier {
@@ -27,65 +23,6 @@ typedef struct courier {
 } courier;
 
 static const gw_service courier_service;
-
-static gw_clock_sample sample_clock(gw_scope *scope, uint32_t collector)
-{
-    gw_clock_sample best = {0};
-    for (int i = 0; i < PINGS && collector != scope->node->id; i++) {
-        gw_time before = gw_now();
-        gw_value *clocks = gw_call_and_wait(scope, collector, GW_CLOCK, GW_NO_ARGS, GW_AS_CONTROL);
-        gw_time after = gw_now();
-        gw_time theirs = gw_int_arg(scope, gw_items(scope, clocks), 0, 0, GW_LATEST_TRACE_TIME);
-        if (!i || after - before < best.most - best.least)
-            best = (gw_clock_sample){before, theirs - after, theirs - before};
-    }
-    return best;
-}
-
-static gw_tensor *pick_spans(gw_scope *scope, const gw_span_batch *batch, size_t trace,
-                             size_t count)
-{
-    gw_layout layout = {GW_U8, GW_DEVICE_CPU, 2, {(int64_t)count, sizeof(gw_span)}};
-    gw_tensor *picked = gw_tensor_create(scope, &layout);
-    gw_span *next = picked && count ? gw_elements(picked) : NULL;
-    GW_EACH_OF (const gw_span, span, batch->spans) {
-        if (next && span->traces >> trace & 1)
-            *next++ = *span;
-    }
-    return picked;
-}
-
-static void deliver(gw_node *node, const gw_span_batch *batch, size_t trace, subscription *to)
-{
-    size_t records = 0;
-    int64_t spans = 0;
-    GW_EACH_OF (const gw_span, span, batch->spans) {
-        records += span->traces >> trace & 1;
-        spans += span->traces >> trace & 1 && span->kind != GW_SPAN_FEED;
-    }
-    int64_t dropped = to->undelivered + batch->dropped[trace];
-    if (!records && !dropped && !to->is_closing)
-        return;
-    gw_scope scope;
-    gw_scope_init_unseen(&scope, node);
-    scope.has_deadline = true;
-    scope.deadline = gw_deadline_after(node->settings.silence_ms);
-    records = to->is_full ? 0 : records;
-    gw_clock_sample clock = records ? sample_clock(&scope, to->collector) : (gw_clock_sample){0};
-    gw_value *has_room = gw_call_and_wait(
-        &scope, to->collector, GW_TRACE_SPANS,
-        GW_ARGS(gw_int(&scope, (int64_t)trace),
-                (gw_value *)pick_spans(&scope, batch, trace, records),
-                gw_bytes(&scope, batch->text.items, records ? batch->text.count : 0),
-                gw_int(&scope, dropped + (records ? 0 : spans)),
-                gw_list(&scope, GW_ARGS(gw_int(&scope, clock.at), gw_int(&scope, clock.least),
-                                        gw_int(&scope, clock.most))),
-                gw_bool(&scope, to->is_closing)),
-        GW_AS_CONTROL);
-    to->is_full |= has_room && !gw_as_bool(&scope, has_room);
-    to->undelivered = has_room ? 0 : dropped + spans;
-    gw_scope_clear(&scope);
-}
 
 /* With the lock held. Returns the closer, for the caller to answer without it. */
 static gw_request *forget(courier *self, size_t trace)
@@ -103,23 +40,23 @@ static void answer(gw_request *closer)
 }
 
 /* With the lock held, of which it lets go meanwhile. */
-static void make_round(courier *self, gw_span_batch *batch)
+static void make_round(courier *self, gw_span_batch *batch, gw_shipping *shipping)
 {
     subscription round[GW_MOST_TRACES];
     memcpy(round, self->traces, sizeof round);
     gw_spans_swap(&self->node->spans, batch);
     for (size_t trace = 0; trace < GW_MOST_TRACES; trace++) {
-        if (!round[trace].collector)
-            continue;
+        const subscription *to = &round[trace];
         pthread_mutex_unlock(&self->lock);
-        deliver(self->node, batch, trace, &round[trace]);
+        if (shipping[trace].serial != to->serial) {
+            gw_shipping_clear(&shipping[trace]);
+            shipping[trace] = (gw_shipping){to->serial, to->collector, .trace = trace};
+        }
+        if (to->collector)
+            gw_ship_spans(self->node, &shipping[trace], batch, to->is_closing);
         pthread_mutex_lock(&self->lock);
-        subscription *now = &self->traces[trace];
-        if (now->serial != round[trace].serial)
-            continue;
-        now->is_full = round[trace].is_full;
-        now->undelivered = round[trace].undelivered;
-        gw_request *closer = round[trace].is_closing ? forget(self, trace) : NULL;
+        bool is_over = to->is_closing && self->traces[trace].serial == to->serial;
+        gw_request *closer = is_over ? forget(self, trace) : NULL;
         pthread_mutex_unlock(&self->lock);
         answer(closer);
         pthread_mutex_lock(&self->lock);
@@ -135,28 +72,38 @@ static bool has_any(const courier *self, bool that_is_closing)
     return false;
 }
 
-static void *run(void *argument)
+/* With the lock held. */
+static void deliver_while_any_is_open(courier *self)
 {
-    courier *self = argument;
     gw_span_batch batch = {0};
-    pthread_setname_np(pthread_self(), "gradwire trace");
-    pthread_mutex_lock(&self->lock);
-    while (!self->is_finished || has_any(self, false)) {
-        if (!has_any(self, false)) {
-            for (int both = 0; both < 2; both++) { /* this batch's memory, and the recorder's */
-                gw_span_batch_clear(&batch);
-                gw_spans_swap(&self->node->spans, &batch);
-            }
-            pthread_cond_wait(&self->changed, &self->lock);
-            continue;
-        }
+    gw_shipping shipping[GW_MOST_TRACES] = {{0}};
+    while (has_any(self, false)) {
         gw_time due = gw_deadline_after(GW_TICK_MS);
         while (!has_any(self, true) && gw_condition_wait(&self->changed, &self->lock, due))
             continue;
-        make_round(self, &batch);
+        make_round(self, &batch, shipping);
+    }
+    gw_span_batch_clear(&batch);
+    gw_spans_swap(&self->node->spans, &batch); /* for the recorder's memory */
+    gw_span_batch_clear(&batch);
+    pthread_mutex_unlock(&self->lock);
+    for (size_t trace = 0; trace < GW_MOST_TRACES; trace++)
+        gw_shipping_clear(&shipping[trace]);
+    pthread_mutex_lock(&self->lock);
+}
+
+static void *run(void *argument)
+{
+    courier *self = argument;
+    pthread_setname_np(pthread_self(), "gradwire trace");
+    pthread_mutex_lock(&self->lock);
+    while (has_any(self, false) || !self->is_finished) {
+        if (has_any(self, false))
+            deliver_while_any_is_open(self);
+        else
+            pthread_cond_wait(&self->changed, &self->lock);
     }
     pthread_mutex_unlock(&self->lock);
-    gw_span_batch_clear(&batch);
     return NULL;
 }
 

@@ -1,8 +1,7 @@
-#include "base/dict.h"
-#include "tests/support/check.h"
-#include "tests/support/shell.h"
 
-#include <jansson.h>
+#include "tests/support/check.h"
+#include "tests/support/traces.h"
+
 #include <signal.h>
 
 static double last_line_accuracy(void)
@@ -106,73 +105,24 @@ static void bad_data_is_named(void **state)
     assert_int_equal(count_descendants(), 0);
 }
 
-static const char *text(const json_t *event, const char *key)
-{
-    const char *found = json_string_value(json_object_get(event, key));
-    return found ? found : "";
-}
-
-static double number(const json_t *event, const char *key)
-{
-    return json_number_value(json_object_get(event, key));
-}
-
-static bool is_inside_a_slice(const json_t *events, const json_t *point)
-{
-    size_t i;
-    const json_t *slice;
-    json_array_foreach (events, i, slice) {
-        double offset = number(point, "ts") - number(slice, "ts");
-        if (offset >= 0 && offset <= number(slice, "dur") && *text(slice, "ph") == 'X' &&
-            number(slice, "tid") == number(point, "tid") &&
-            number(slice, "pid") == number(point, "pid"))
-            return true;
-    }
-    return false;
-}
-
 static void the_trace_has_a_track_a_process_and_an_arrow_for_each_call_and_gradient(void **state)
 {
     (void)state;
     write_small_data_set("small");
     assert_int_equal(run("gradwire demo --data small --epochs 1 --trace trace.json"), 0);
     assert_true(last_line_accuracy() > 0);
-    json_t *trace = json_load_file("trace.json", 0, NULL);
-    const json_t *events = json_object_get(trace, "traceEvents");
-    gw_dict starts = {0};
-    size_t i;
-    json_t *event;
-    int tracks = 0;
-    int calls = 0;
-    int dense_calls = 0;
-    json_array_foreach (events, i, event) {
-        bool is_call = *text(event, "ph") == 'X' && strcmp(text(event, "cat"), "call") == 0;
-        tracks += strcmp(text(event, "name"), "process_name") == 0;
-        calls += is_call;
-        dense_calls += is_call && strcmp(text(event, "name"), "dense") == 0;
-        if (*text(event, "ph") == 's')
-            gw_dict_put(&starts, gw_text_key(text(event, "id")), event);
-    }
-    int call_arrows = 0;
-    int gradient_arrows = 0;
-    json_array_foreach (events, i, event) {
-        if (*text(event, "ph") != 'f')
-            continue;
-        const json_t *start = gw_dict_remove(&starts, gw_text_key(text(event, "id")));
-        assert_non_null(start);
-        assert_true(number(start, "ts") <= number(event, "ts"));
-        assert_true(is_inside_a_slice(events, start) && is_inside_a_slice(events, event));
-        call_arrows += strcmp(text(event, "cat"), "call") == 0;
-        gradient_arrows += strcmp(text(event, "cat"), "gradient") == 0 &&
-                           number(start, "pid") != number(event, "pid");
-    }
-    const int steps = 7;
-    assert_int_equal(tracks, 5); /* the launcher's too */
-    assert_int_equal(dense_calls, 2 * (steps + 1));
-    assert_int_equal(call_arrows, calls);
-    assert_int_equal(gradient_arrows, 3 * steps); /* to server1, back, and to server0 */
-    gw_dict_clear(&starts, NULL);
-    json_decref(trace);
+    const json_t *trace = load_json("trace.json");
+    const size_t steps = 7;
+    assert_int_equal(json_array_size(json_at(trace, "otherData.nodes")),
+                     5); /* the launcher's too */
+    assert_int_equal(json_array_size(events_in(trace, NULL, "step", NULL)), steps);
+    const json_t *served = events_in(trace, NULL, "serve", "dense");
+    const json_t *received = events_in(trace, NULL, "gradient", "gradient received");
+    assert_int_equal(json_array_size(served), 2 * (steps + 1));
+    assert_int_equal(json_array_size(received), 3 * steps); /* to server1, back, and to server0 */
+    for (size_t i = 0; i < json_array_size(received); i++)
+        assert_true(number_at(json_array_get(received, i), "args.cause") > 0);
+    assert_true(check_drawable(trace) > 2 * json_array_size(served) + json_array_size(received));
 }
 
 static void a_server_killed_in_mid_run_is_named_and_the_trace_survives(void **state)
@@ -187,9 +137,10 @@ static void a_server_killed_in_mid_run_is_named_and_the_trace_survives(void **st
     assert_int_equal(finish_command(&job), 137);
     assert_contains(output_of(&job), "server1 was killed by signal 9");
     assert_int_equal(count_descendants(), 0);
-    json_t *trace = json_load_file("cut.json", 0, NULL);
-    assert_true(json_array_size(json_object_get(trace, "traceEvents")) > 100);
-    json_decref(trace);
+    assert_true(check_drawable(load_json("cut.json")) > 0);
+    assert_int_equal(run("gradwire trace cut.json"), 0);
+    assert_contains(last_output(), "server1 did not hand in its last spans");
+    assert_contains(last_output(), "Typical step");
 }
 
 int main(void)

@@ -1,13 +1,14 @@
 set(GRADWIRE_FUZZ_SECONDS 20 CACHE STRING "How long each fuzzer runs")
 
 # entry.c is here too so that every build compiles it.
-add_library(fuzz_support STATIC entry.c files.c messages.c target.c)
+add_library(fuzz_support STATIC entry.c files.c messages.c target.c
+            ../../cli/trace/path.c ../../cli/trace/stragglers.c ../../cli/trace/summary.c)
 target_link_libraries(fuzz_support PUBLIC gradwire_static)
 target_link_options(fuzz_support INTERFACE LINKER:--wrap=gw_buffer_create,--wrap=randombytes_buf)
 add_custom_target(fuzzers)
 
 # Every build checks the seeds. Only one made for libFuzzer goes on from them.
-foreach(name channel handshake manifest message npy safetensors vectors)
+foreach(name channel handshake manifest message npy safetensors trace vectors)
     set(corpus ${CMAKE_CURRENT_BINARY_DIR}/${name}_corpus)
     file(MAKE_DIRECTORY ${corpus})
     add_executable(seed_${name} fuzz_${name}.c write_seeds.c)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 PATIENCE = 60
+PLANTED = str(Path(os.environ["GRADWIRE"]).parent / "tests" / "planted")
 
 
 def wait_until(condition):
