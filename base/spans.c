@@ -110,6 +110,12 @@ void gw_span_record(gw_spans *spans, gw_span *span, const char *name, const char
         span->name = add_text(batch, name, name_size);
         span->details = add_text(batch, details, details_size);
         batch->spans.items[batch->spans.count++] = *span;
+        /* The next places were last read on another core, and unlocking waits for the stores. */
+        const char *next = (const char *)(batch->spans.items + batch->spans.count);
+        for (size_t ahead = 0;
+             batch->spans.count + 3 < batch->spans.capacity && ahead <= 2 * sizeof *span;
+             ahead += 64)
+            __builtin_prefetch(next + ahead, 1);
     } else if (span->kind != GW_SPAN_FEED) {
         for (size_t trace = 0; trace < GW_MOST_TRACES; trace++)
             batch->dropped[trace] += span->traces >> trace & 1;

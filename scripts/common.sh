@@ -39,27 +39,27 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# from_conda_forge VARIABLE FOLDER PACKAGE PROGRAM: exports the program's path, unless that is given.
-from_conda_forge() {
-    export "$1=${!1:-$2/bin/$4}"
-    [ ! -x "${!1}" ] || return 0
-    if ! command -v micromamba >/dev/null; then
-        echo "These tests need $4. Install micromamba, or set $1 to the program." >&2
-        exit 1
-    fi
-    micromamba create --yes --quiet --prefix "$2" --channel conda-forge "$3"
-}
-
-# install_services FOLDER: a Python with the packages that read our files, $WEED and $PROMTOOL.
+# install_services FOLDER: a Python with the packages that read our files, Prometheus's checker as
+# $PROMTOOL, and SeaweedFS as $WEED.
 install_services() {
     local modules=(numpy safetensors tensorboard prometheus_client selenium)
     if ! "$1/python/bin/python" -c "import $(IFS=, && echo "${modules[*]}")" 2>/dev/null; then
         /usr/bin/python3 -m venv "$1/python"
         "$1/python/bin/pip" install --quiet "${modules[@]}"
     fi
-    from_conda_forge WEED "$1/seaweedfs" 'seaweedfs>=4.18' weed
-    # Debian's package would also start a server.
-    from_conda_forge PROMTOOL "$1/prometheus" prometheus promtool
+    export PROMTOOL="${PROMTOOL:-$(command -v promtool || echo "$1/prometheus/usr/bin/promtool")}"
+    if [ ! -x "$PROMTOOL" ]; then
+        # Unpacked and not installed, which would start a server.
+        (cd "$1" && apt-get download -qq prometheus && dpkg -x prometheus_*.deb prometheus &&
+            rm prometheus_*.deb)
+    fi
+    export WEED="${WEED:-$1/seaweedfs/bin/weed}"
+    [ ! -x "$WEED" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "These tests need SeaweedFS. Install micromamba, or set WEED to the program." >&2
+        exit 1
+    fi
+    micromamba create --yes --quiet --prefix "$1/seaweedfs" --channel conda-forge 'seaweedfs>=4.18'
 }
 
 # build FOLDER TARGET [CMAKE OPTION...]

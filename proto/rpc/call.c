@@ -60,14 +60,14 @@ static void try_posting(gw_scope *scope, uint32_t to, const char *function,
     bool can_go = future && !future->done.is_open
                       ? gw_future_enter(future, &scope->error)
                       : gw_node_can_reach_locked(node, to, &scope->error);
-    if (can_go && to != node->id)
-        gw_history_note(node, false, to, function);
     if (can_go && to == node->id)
         gw_node_visit(node, request);
     else if (can_go && !gw_transport_send(node->transport, to, &request->message, haste))
         gw_scope_no_memory(scope);
     else if (can_go)
         gw_driver_note_call(node);
+    if (can_go && to != node->id)
+        gw_history_note(node, false, to, function);
     pthread_mutex_unlock(&node->lock);
 }
 

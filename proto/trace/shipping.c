@@ -7,6 +7,7 @@
 enum {
     PINGS = 3, /* the first wakes both ends, and the rest are quick */
     PINGING_MS = 1000,
+    SAMPLE_EVERY_MS = 1000,
     MOST_BYTES_UNDER_WAY = 32 << 20,
     LEAST_SHIPMENT_BYTES = 64 << 10,
 };
@@ -74,10 +75,15 @@ static gw_value *pick_spans(gw_scope *scope, const gw_span_batch *batch, size_t 
 static void send_batch(gw_node *node, gw_shipping *shipping, const gw_span_batch *batch,
                        size_t records, int64_t spans, bool is_last)
 {
-    /* Behind spans that are stuck, pings would tell nothing. */
-    gw_clock_sample clock = records && !shipping->under_way.count
+    /* Seldom, since a thread that waits for a ping takes a core from the job. Behind spans that are
+     * stuck, one would tell nothing. */
+    bool is_due = is_last
+                      ? shipping->sampled_at || records
+                      : records && gw_now() > gw_later_by(shipping->sampled_at, SAMPLE_EVERY_MS);
+    gw_clock_sample clock = is_due && !shipping->under_way.count
                                 ? sample_clock(node, shipping->collector)
                                 : (gw_clock_sample){0};
+    shipping->sampled_at = clock.at ? clock.at : shipping->sampled_at;
     size_t text_size = records ? batch->text.count : 0;
     gw_scope scope;
     init_with_timeout(&scope, node, GW_TIMEOUT_NONE);

@@ -16,8 +16,9 @@ typedef struct gw_shipping {
     uint32_t collector;
     size_t trace;
     GW_ARRAY(gw_shipment) under_way;
-    int64_t lost; /* and not yet reported */
-    bool is_full; /* the collector has no more room */
+    gw_time sampled_at; /* the collector's clock; 0 if never */
+    int64_t lost;       /* and not yet reported */
+    bool is_full;       /* the collector has no more room */
 } gw_shipping;
 
 /* Of the batch, those that this trace wants. */

@@ -5,10 +5,11 @@
 #include "base/clock.h"
 #include "cli/bench/workloads.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { STRETCH_MS = 400, WARM_UP_MS = 30, MOST_ROUNDS = 1000 };
+enum { STRETCH_MS = 250, WARM_UP_MS = 30, MOST_ROUNDS = 1000 };
 enum { PLAIN, TRACED, CONTROL, KINDS };
 
 static double mean_time(gw_scope *scope, const gw_workload *workload, gw_bench *bench, int64_t ms)
@@ -39,11 +40,13 @@ static int ascending(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static void print_quartiles(const char *title, double *numbers, size_t count)
+/* With the range that the true median is in, 19 times out of 20. */
+static void print_median(const char *title, double *numbers, size_t count)
 {
+    size_t reach = (size_t)fmin(ceil(0.98 * sqrt((double)count)), floor((double)(count - 1) / 2));
     qsort(numbers, count, sizeof *numbers, ascending);
-    printf("%-16s %.3f  (quartiles %.3f and %.3f)\n", title, numbers[count / 2], numbers[count / 4],
-           numbers[count * 3 / 4]);
+    printf("%-16s %.3f  (%.3f to %.3f)\n", title, numbers[count / 2], numbers[count / 2 - reach],
+           numbers[count / 2 + reach]);
 }
 
 int main(int argc, char **argv)
@@ -51,7 +54,7 @@ int main(int argc, char **argv)
     static double ratios[KINDS][MOST_ROUNDS];
     gw_bench bench = {.server = "server0"};
     const gw_workload *workload = gw_workload_named(argc > 2 ? argv[2] : "split-step", &bench.size);
-    size_t rounds = argc > 3 ? strtoul(argv[3], NULL, 10) : 41;
+    size_t rounds = argc > 3 ? strtoul(argv[3], NULL, 10) : 201;
     if (argc < 2 || !workload || !rounds || rounds > MOST_ROUNDS)
         return EXIT_FAILURE;
     bench.node = gw_node_create(&GW_NODE_OPTIONS(.join = argv[1]));
@@ -73,9 +76,9 @@ int main(int argc, char **argv)
     gw_status status = gw_scope_end(scope);
     if (status != GW_OK)
         fprintf(stderr, "%s\n", gw_last_error());
-    print_quartiles("untraced, us", ratios[PLAIN], rounds);
-    print_quartiles("traced, ratio", ratios[TRACED], rounds);
-    print_quartiles("control, ratio", ratios[CONTROL], rounds);
+    print_median("untraced, us", ratios[PLAIN], rounds);
+    print_median("traced, ratio", ratios[TRACED], rounds);
+    print_median("control, ratio", ratios[CONTROL], rounds);
     remove("tracing_cost.json");
     return gw_node_close(bench.node) == GW_OK && status == GW_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,5 +1,6 @@
 """A trace's page in headless Chromium, which is given no network."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def open_browser():
     options.add_argument("--disable-dev-shm-usage")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    options.ignore_local_proxy_environment_variables()
+    os.environ["no_proxy"] = "*"  # for the way to its driver
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
 
