@@ -51,6 +51,8 @@ static uint8_t index_among(const char *const *names, uint8_t count, const char *
 
 static bool add_span(gw_scope *scope, gw_timeline *timeline, const json_t *event)
 {
+    if (strcmp(text_in(event, "cat"), GW_ARROW_CARRIER) == 0)
+        return true;
     const json_t *args = json_object_get(event, "args");
     const char *style = text_in(args, "style");
     gw_span span = {

@@ -167,7 +167,7 @@ static void write_span(writer *out, const gw_span *span, uint64_t thread, const 
     write_arguments(out, span, next_feed);
 }
 
-/* A viewer ties each end of an arrow to the slice that is open at its time. */
+/* A viewer ties each end of an arrow to the slice that began last before it. */
 static void write_arrow_end(writer *out, bool is_head, const char *category, uint64_t id,
                             const gw_span *span, gw_time time)
 {
@@ -179,9 +179,15 @@ static void write_arrow_end(writer *out, bool is_head, const char *category, uin
     put(out, "}");
 }
 
-static gw_time last_instant(const gw_span *span)
+/* Perfetto turns an arrow round if the slice at its head began first, as a wait does. */
+static gw_time write_end_of_wait(writer *out, const gw_span *wait)
 {
-    return span->end > span->start ? span->end - 1 : span->end;
+    gw_time time = wait->end > wait->start ? wait->end - 1 : wait->end;
+    begin_event(out, "X", GW_ARROW_CARRIER, wait->node);
+    put_number(out, ",\"tid\":", wait->thread);
+    put_time(out, ",\"name\":\"woken\",\"dur\":0,\"ts\":", time);
+    put(out, "}");
+    return time;
 }
 
 static void write_arrows_to(writer *out, const gw_span *span)
@@ -191,9 +197,9 @@ static void write_arrows_to(writer *out, const gw_span *span)
     if (!from->id || (!is_backward && from->node == span->node && from->thread == span->thread))
         return;
     const char *category = is_backward ? "forward" : gw_span_kind_names[from->kind];
-    write_arrow_end(out, false, category, span->id, from, last_instant(from));
-    write_arrow_end(out, true, category, span->id, span,
-                    span->kind == GW_SPAN_WAIT ? last_instant(span) : span->start);
+    gw_time head = span->kind == GW_SPAN_WAIT ? write_end_of_wait(out, span) : span->start;
+    write_arrow_end(out, false, category, span->id, from, from->start);
+    write_arrow_end(out, true, category, span->id, span, head);
 }
 
 static void write_edge_end(writer *out, const char *phase, const gw_span *call, gw_time time)

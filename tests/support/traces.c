@@ -64,6 +64,11 @@ static bool has_text(const json_t *object, const char *key, const char *text)
     return !text || (there && strcmp(there, text) == 0);
 }
 
+static bool is_span(const json_t *event)
+{
+    return has_text(event, "ph", "X") && !has_text(event, "cat", "arrow");
+}
+
 json_t *item_with(const json_t *array, const char *key, const char *text)
 {
     for (size_t i = 0; i < json_array_size(array); i++) {
@@ -81,7 +86,7 @@ json_t *events_in(const json_t *trace, const char *node, const char *category, c
     size_t i;
     json_t *event;
     json_array_foreach (json_at(trace, "traceEvents"), i, event) {
-        if (strchr("Xb", *text_at(event, "ph")) && has_text(event, "cat", category) &&
+        if ((is_span(event) || has_text(event, "ph", "b")) && has_text(event, "cat", category) &&
             has_text(event, "name", name) && (!node || number_at(event, "pid") == pid))
             json_array_append(found, event);
     }
@@ -101,7 +106,7 @@ json_t *span_with_id(const json_t *trace, double id)
     size_t i;
     json_t *event;
     json_array_foreach (json_at(trace, "traceEvents"), i, event) {
-        if (*text_at(event, "ph") == 'X' && number_at(event, "args.id") == id)
+        if (is_span(event) && number_at(event, "args.id") == id)
             return event;
     }
     fail_msg("there is no span %g", id);
@@ -156,7 +161,7 @@ size_t check_drawable(const json_t *trace)
     json_t *event;
     json_array_foreach (json_at(trace, "traceEvents"), i, event) {
         char phase = *text_at(event, "ph");
-        if (phase == 'X')
+        if (is_span(event))
             json_array_append(slices, event);
         tail = phase == 's' ? event : tail;
         if (phase != 'f')
