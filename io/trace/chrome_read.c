@@ -1,22 +1,37 @@
-/* The file is cut into its events as it streams by, and Jansson parses one at a time. As one tree,
- * a large trace would take gigabytes. */
+/* The file is cut into its events as it streams by, and Jansson parses a few at a time, on all
+ * cores. As one tree, a large trace would take gigabytes. */
 #include "io/trace/chrome.h"
 
 #include "base/text.h"
 #include "io/source.h"
+#include "kernels/cpu/team.h"
 
 #include <jansson.h>
 #include <math.h>
 
-enum { LONGEST_PIECE = 32 << 20, IN_DOCUMENT = 1, AMONG_EVENTS = 2 };
+enum {
+    LONGEST_PIECE = 32 << 20,
+    QUEUED_EVENTS = 1024,
+    EVENT_COST = 16000,
+    IN_DOCUMENT = 1,
+    AMONG_EVENTS = 2
+};
 #define EVENTS_KEY "\"traceEvents\":"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 typedef GW_ARRAY(char) piece;
 
+typedef struct queued_event {
+    size_t number, start, length;
+    json_t *parsed;
+} queued_event;
+
 typedef struct reader {
     gw_timeline *timeline;
-    piece rest, event; /* the former is the document without its events */
+    piece rest;  /* the document without its events */
+    piece event; /* those in the queue, and from `event_start` the one that is coming */
+    queued_event *queue;
+    size_t queued, event_start;
     size_t depth, events, first_bad_event;
     bool has_begun, is_in_events, is_in_string, is_escaped;
 } reader;
@@ -82,26 +97,57 @@ static bool add_span(gw_scope *scope, gw_timeline *timeline, const json_t *event
     return span.start >= 0 && span.arrived >= 0 && gw_timeline_add(scope, timeline, &span);
 }
 
-/* Half of the events only draw, for viewers, what the spans say. */
-static bool is_for_viewers(const piece *event)
+static bool starts_with(const char *text, size_t length, const char *start)
 {
-    const char start[] = "{\"ph\":\"";
-    return event->count > sizeof start && memcmp(event->items, start, sizeof start - 1) == 0 &&
-           event->items[sizeof start - 1] != 'X';
+    return length > strlen(start) && memcmp(text, start, strlen(start)) == 0;
+}
+
+/* Over half of the events only draw, for viewers, what the spans say. */
+static bool is_for_viewers(const char *event, size_t length)
+{
+    return (starts_with(event, length, "{\"ph\":\"") &&
+            !starts_with(event, length, "{\"ph\":\"X")) ||
+           starts_with(event, length, "{\"ph\":\"X\",\"cat\":\"" GW_ARROW_CARRIER "\"");
+}
+
+/* A thread frees what it parsed the last time, which malloc does far more quickly. */
+static void parse_events(void *state, size_t begin, size_t end)
+{
+    reader *self = state;
+    for (queued_event *each = self->queue + begin; each < self->queue + end; each++) {
+        json_decref(each->parsed);
+        each->parsed = json_loadb(self->event.items + each->start, each->length, 0, NULL);
+    }
 }
 
 /* Whether a bad one is damage, or another program's, shows only at the end. */
+static void take_queue(gw_scope *scope, reader *self)
+{
+    gw_cpu_share_out(self->queued, EVENT_COST, parse_events, self);
+    for (size_t i = 0; i < self->queued && gw_ok(scope); i++) {
+        const json_t *event = self->queue[i].parsed;
+        if (json_is_object(event) &&
+            (strcmp(text_in(event, "ph"), "X") != 0 || add_span(scope, self->timeline, event)))
+            continue;
+        if (!self->first_bad_event || self->queue[i].number < self->first_bad_event)
+            self->first_bad_event = self->queue[i].number;
+    }
+    self->queued = self->event.count = self->event_start = 0;
+}
+
 static void take_event(gw_scope *scope, reader *self)
 {
+    size_t length = self->event.count - self->event_start;
     self->events++;
-    if (!self->first_bad_event && !is_for_viewers(&self->event)) {
-        json_t *event = json_loadb(self->event.items, self->event.count, 0, NULL);
-        if (!json_is_object(event) ||
-            (strcmp(text_in(event, "ph"), "X") == 0 && !add_span(scope, self->timeline, event)))
-            self->first_bad_event = self->events;
-        json_decref(event);
+    if (self->first_bad_event || is_for_viewers(self->event.items + self->event_start, length)) {
+        self->event.count = self->event_start;
+        return;
     }
-    self->event.count = 0;
+    queued_event *next = &self->queue[self->queued++];
+    *next = (queued_event){self->events, self->event_start, length, next->parsed};
+    self->event_start = self->event.count;
+    if (self->queued == QUEUED_EVENTS || self->event.count > LONGEST_PIECE / 2)
+        take_queue(scope, self);
 }
 
 static bool ends_with(const piece *text, const char *ending)
@@ -139,6 +185,21 @@ static void take_structure(gw_scope *scope, reader *self, char byte)
         take_event(scope, self);
 }
 
+/* Within an event, up to the next byte that may change the depth, or is an escape. */
+static const char *copy_plain(reader *self, const char *at, const char *end)
+{
+    static const bool matters[256] = {
+        ['{'] = true, ['}'] = true, ['['] = true, [']'] = true, ['\\'] = true};
+    const char *first = at;
+    bool is_in_string = self->is_in_string;
+    for (; at < end && !matters[(unsigned char)*at]; at++)
+        is_in_string ^= *at == '"';
+    memcpy(self->event.items + self->event.count, first, (size_t)(at - first));
+    self->event.count += (size_t)(at - first);
+    self->is_in_string = is_in_string;
+    return at;
+}
+
 static void take_bytes(gw_scope *scope, void *state, const unsigned char *bytes, size_t length)
 {
     reader *self = state;
@@ -147,6 +208,9 @@ static void take_bytes(gw_scope *scope, void *state, const unsigned char *bytes,
     else if (!GW_RESERVE(self->rest, length) || !GW_RESERVE(self->event, length))
         gw_scope_no_memory(scope);
     for (const char *at = (const char *)bytes, *end = at + length; at < end && gw_ok(scope); at++) {
+        if (self->is_in_events && self->depth > AMONG_EVENTS && !self->is_escaped &&
+            (at = copy_plain(self, at, end)) == end)
+            break;
         if (self->is_in_string) {
             piece *to = self->is_in_events ? &self->event : &self->rest;
             to->items[to->count++] = *at;
@@ -206,10 +270,13 @@ static void conclude(gw_scope *scope, reader *self)
 gw_timeline *gw_chrome_read(gw_scope *scope, const char *uri)
 {
     reader self = {.timeline = gw_timeline_create(scope)};
-    if (!self.timeline)
+    if (!(self.queue = gw_scope_allocate(scope, QUEUED_EVENTS, sizeof(queued_event))))
         return NULL;
     gw_source_read(scope, uri, (gw_sink){.write = take_bytes, .state = &self});
+    take_queue(scope, &self);
     conclude(scope, &self);
+    for (size_t i = 0; i < QUEUED_EVENTS; i++)
+        json_decref(self.queue[i].parsed);
     GW_CLEAR(self.rest);
     GW_CLEAR(self.event);
     gw_timeline_resolve(scope, self.timeline);

@@ -84,7 +84,7 @@ bool gw_node_add_member(gw_node *node, const gw_member *member, gw_error *error)
     pthread_mutex_unlock(&node->lock);
     if (added && is_news && member->id == node->id)
         node->log.name = gw_node_name(node);
-    if (added && is_news)
+    if (added && is_news && node->self)
         gw_log_at(&node->log, GW_LOG_INFO, "%s is in the job%s%s", member->name,
                   *member->address.text ? ", at " : "", member->address.text);
     GW_EACH_OF (const gw_attached_service, each, node->services) {

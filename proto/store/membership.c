@@ -102,7 +102,8 @@ static void on_unreachable(gw_node *node, void *data, uint32_t peer, const gw_er
     else
         gw_error_set(&fate, GW_ERR_PEER_LOST, "%s is gone, and the job with it: %s", founder,
                      reason->text);
-    bool is_fatal = node->self && !has_ended && !is_leaving && !gw_node_is_gone(node, node->id);
+    bool is_fatal = node->self && !gw_is_visitor(node->self) && !has_ended && !is_leaving &&
+                    !gw_node_is_gone(node, node->id);
     if (is_fatal) { /* first, since the program may exit as soon as it hears */
         gw_log_at(&node->log, GW_LOG_INFO, "%s", fate.text); /* its calls tell the program */
         gw_history_write(node, fate.text);
