@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/json.h"
+#include "cli/process.h"
 #include "cli/visit.h"
 #include "proto/store/membership.h"
 
@@ -82,6 +83,9 @@ int gw_command_status(int argc, char **argv)
     gw_node *node = gw_visit(argv[first], asked.encrypt, &(const char *){0});
     if (!node)
         return EXIT_FAILURE;
+    sigset_t signals = gw_stop_signals();
+    if (asked.watches) /* so that one ends it between two surveys, and not in the midst of one */
+        pthread_sigmask(SIG_BLOCK, &signals, NULL);
     int status = look(node, &asked);
     gw_node_close(node);
     return status;

@@ -45,9 +45,15 @@ static gw_time time_in(const json_t *object, const char *key)
                : 2 * GW_LATEST_TRACE_TIME;
 }
 
+/* A tool that has rewritten the file may have made 1.0 of 1. */
+static int64_t whole(const json_t *number)
+{
+    return fabs(json_number_value(number)) <= 0x1p62 ? (int64_t)json_number_value(number) : -1;
+}
+
 static int64_t integer_in(const json_t *object, const char *key)
 {
-    return json_integer_value(json_object_get(object, key));
+    return whole(json_object_get(object, key));
 }
 
 static const char *text_in(const json_t *object, const char *key)
@@ -92,8 +98,7 @@ static bool add_span(gw_scope *scope, gw_timeline *timeline, const json_t *event
     span.details = gw_timeline_intern(scope, timeline, text_in(args, "shapes"));
     const json_t *feeds = json_object_get(args, "feeds");
     for (size_t i = 0; i < json_array_size(feeds); i++)
-        gw_timeline_add_feed(scope, timeline, span.id,
-                             (uint64_t)json_integer_value(json_array_get(feeds, i)));
+        gw_timeline_add_feed(scope, timeline, span.id, (uint64_t)whole(json_array_get(feeds, i)));
     return span.start >= 0 && span.arrived >= 0 && gw_timeline_add(scope, timeline, &span);
 }
 

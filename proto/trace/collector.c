@@ -17,6 +17,7 @@ typedef struct collection {
     gw_scope memory; /* it owns the journal */
     gw_journal *journal;
     size_t number;
+    uint64_t claim; /* on that */
     gw_trace_wishes wishes;
     gw_span own_span;           /* of the scope, if that is what is traced */
     GW_ARRAY(uint32_t) members; /* that it was opened on; under the service's lock */
@@ -160,13 +161,9 @@ static void write_file(gw_node *node, collection *trace, gw_error *error)
     gw_error_copy(error, &writing.error);
 }
 
-static void release_number(gw_node *node, size_t number)
+static void release_number(gw_node *node, uint64_t claim)
 {
-    gw_scope scope;
-    gw_scope_init_unseen(&scope, node);
-    gw_call_and_wait(&scope, GW_FOUNDER, GW_TRACE_RELEASE, GW_ARGS(gw_int(&scope, (int64_t)number)),
-                     GW_AS_CONTROL);
-    gw_scope_clear(&scope);
+    gw_notify_numbers(node, GW_FOUNDER, GW_TRACE_RELEASE, &claim, 1);
 }
 
 static void end_with_scope(gw_scope *scope, void *argument)
@@ -175,7 +172,7 @@ static void end_with_scope(gw_scope *scope, void *argument)
     gw_span_end(scope, &trace->own_span, "traced scope");
     gather_the_rest(scope->node, trace);
     write_file(scope->node, trace, &scope->error);
-    release_number(scope->node, trace->number);
+    release_number(scope->node, trace->claim);
 }
 
 static gw_trace_wishes wishes_for(int64_t every, bool whole_job, bool details)
@@ -184,28 +181,33 @@ static gw_trace_wishes wishes_for(int64_t every, bool whole_job, bool details)
         .wants_everything = whole_job && !every, .wants_details = details, .every = every};
 }
 
-static collection *begin_collecting(gw_scope *scope, const char *file, gw_trace_wishes wishes)
+static size_t reserve_number(gw_scope *scope, uint64_t claim)
 {
-    gw_node *node = scope->node;
     gw_scope asking;
     gw_scope_init_child(&asking, scope);
     asking.spans = NULL;
-    size_t number = (size_t)gw_int_arg(
-        &asking,
-        GW_ARGS(gw_call_and_wait(&asking, GW_FOUNDER, GW_TRACE_RESERVE, GW_NO_ARGS, GW_AS_CONTROL)),
-        0, 0, GW_MOST_TRACES - 1);
+    gw_value *answer = gw_call_and_wait(&asking, GW_FOUNDER, GW_TRACE_RESERVE,
+                                        GW_ARGS(gw_int(&asking, (int64_t)claim)), GW_AS_CONTROL);
+    size_t number = (size_t)gw_int_arg(&asking, GW_ARGS(answer), 0, 0, GW_MOST_TRACES - 1);
     gw_scope_leave_child(&asking, scope, NULL);
-    if (!gw_ok(scope))
-        return NULL;
-    collection *trace = GW_RESERVE(scope->owned, 1) && GW_RESERVE(scope->at_end, 1)
+    return number;
+}
+
+static collection *begin_collecting(gw_scope *scope, const char *file, gw_trace_wishes wishes)
+{
+    gw_node *node = scope->node;
+    uint64_t claim = ++node->last_call;
+    size_t number = reserve_number(scope, claim);
+    collection *trace = gw_ok(scope) && GW_RESERVE(scope->owned, 1) && GW_RESERVE(scope->at_end, 1)
                             ? create_collection(file, wishes, &scope->error)
                             : NULL;
     if (!gw_scope_own(scope, trace) || !trace || !gw_scope_at_end(scope, end_with_scope, trace)) {
-        release_number(node, number);
+        release_number(node, claim);
         return NULL;
     }
     collector *state = gw_node_service(node, &collector_service);
     trace->number = number;
+    trace->claim = claim;
     pthread_mutex_lock(&state->lock);
     state->active[number] = trace;
     pthread_mutex_unlock(&state->lock);

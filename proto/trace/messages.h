@@ -2,9 +2,10 @@
  * GW_MOST_TRACES from the founder, and a collector: the node that opened it on the others. */
 #pragma once
 
-/* (): on the founder, a number that is the caller's until it releases it or is gone. */
+/* (claim): on the founder, a number that is the caller's until it releases that claim or is gone.
+ * The caller thinks the claim up, so that it can release one whose answer it never got. */
 #define GW_TRACE_RESERVE "gw.trace.reserve"
-/* (number) */
+/* (claim) */
 #define GW_TRACE_RELEASE "gw.trace.release"
 
 /* (number, everything, every, details): the callee records, and sends its spans to the caller. */

@@ -155,6 +155,16 @@ static void a_job_whose_launcher_is_killed_still_leaves_its_trace(void **state)
     assert_true(check_drawable(load_json("crashed.json")) > 0);
 }
 
+static void a_full_disk_costs_the_job_its_trace_and_not_its_work(void **state)
+{
+    (void)state;
+    assert_int_equal(run("trap '' XFSZ; ulimit -f 64; GRADWIRE_LINK=tcp " JOB
+                         "--trace full.json planted none 0 100"),
+                     1);
+    assert_contains(last_output(), "median step");
+    assert_contains(last_output(), "cannot write the trace to full.json: File too large");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +174,7 @@ int main(void)
         cmocka_unit_test(both_forms_of_a_stored_trace_give_the_same_report),
         cmocka_unit_test(a_cut_or_foreign_file_gets_a_clear_error),
         cmocka_unit_test(a_window_of_a_live_job_is_traced_from_outside),
+        cmocka_unit_test(a_full_disk_costs_the_job_its_trace_and_not_its_work),
         cmocka_unit_test(a_job_whose_launcher_is_killed_still_leaves_its_trace),
     };
     enter_sandbox();

@@ -1,6 +1,8 @@
-/* Fails allocations of saving, restoring, importing and exporting, on a node that is its own
- * server. There are thousands, so it takes some of them; with EVERY_ALLOCATION=1 it takes all. */
-#include "base/scope.h"
+/* Fails allocations of saving, restoring, importing, exporting, tracing and measuring, on a node
+ * that is its own server. There are thousands, so it takes some of them; with EVERY_ALLOCATION=1 it
+ * takes all. */
+#include "client/monitor/metrics.h"
+#include "io/trace/journal.h"
 #include "tests/memory/shortage.h"
 #include "tests/support/checkpoints.h"
 
@@ -76,6 +78,20 @@ static void export_and_import(gw_scope *scope)
     gw_import(scope, "t", "t.vec", &GW_FILE_OPTIONS(.vocabulary = gw_read_words(scope, "t.vec")));
 }
 
+static void trace(gw_scope *scope)
+{
+    gw_scope *traced = gw_scope_nest(scope, &GW_SCOPE_OPTIONS(.record_gradients = true));
+    gw_trace(traced, "trace.json", &GW_TRACE_OPTIONS(.details = true));
+    gw_backward(traced, gw_call(traced, "tester", "gw.sum", GW_ARGS(LEAF(traced, 1))));
+    gw_scope_return(traced, scope, NULL);
+    gw_trace_load(scope, "trace.json", &(gw_trace_state){0});
+}
+
+static void measure(gw_scope *scope)
+{
+    gw_metrics_as_text(scope, gw_metrics_of(scope, gw_take_survey(scope, true)));
+}
+
 static void each_gives_its_result_or_says_that_memory_was_short(void **state)
 {
     (void)state;
@@ -90,6 +106,8 @@ static void each_gives_its_result_or_says_that_memory_was_short(void **state)
     save(scope);
     sweep(scope, save, inspect);
     sweep(scope, merge, NULL);
+    sweep(scope, trace, NULL);
+    sweep(scope, measure, NULL);
     delete_all(scope, true);
     sweep(scope, restore, delete_all);
     sweep(scope, export_and_import, delete_all);
