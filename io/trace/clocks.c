@@ -163,7 +163,8 @@ static void keep_causes_first(gw_scope *scope, gw_timeline *timeline)
 
 static gw_time since(gw_time origin, gw_time time)
 {
-    return gw_earlier(time - origin, GW_LATEST_TRACE_TIME);
+    return gw_earlier(time - origin,
+                      GW_LATEST_TRACE_TIME / 2); /* with room for a reader's rounding */
 }
 
 void gw_timeline_align(gw_scope *scope, gw_timeline *timeline, gw_time origin)

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -159,6 +160,8 @@ static bool read_all(FILE *from, void *bytes, size_t length)
 
 gw_timeline *gw_journal_read(gw_scope *scope, FILE *from)
 {
+    long size = fseek(from, 0, SEEK_END) == 0 ? ftell(from) : LONG_MAX;
+    rewind(from);
     heading head = {0};
     if (!read_all(from, &head, sizeof head) || memcmp(head.magic, MAGIC, sizeof head.magic) != 0 ||
         !is_within(head.clock, 0, GW_LATEST_TRACE_TIME) || head.wall_clock < 0)
@@ -169,6 +172,8 @@ gw_timeline *gw_journal_read(gw_scope *scope, FILE *from)
         size_t count = (size_t)entry.span_count;
         if (!is_sound(&entry))
             gw_fail(scope, GW_ERR_INVALID, "it is damaged near byte %ld", ftell(from));
+        else if ((long)(count * sizeof(gw_span)) + entry.text_size > size - ftell(from))
+            break;
         else if (!GW_RESERVE(batch.spans, count + 1) ||
                  !GW_RESERVE(batch.text, (size_t)entry.text_size + 1))
             gw_scope_no_memory(scope);
@@ -201,7 +206,6 @@ void gw_journal_finish(gw_scope *scope, gw_journal *journal)
     FILE *stream = journal->stream;
     journal->stream = NULL;
     pthread_mutex_unlock(&journal->lock);
-    rewind(stream);
     const gw_timeline *timeline = gw_journal_read(scope, stream);
     write_out(scope, timeline,
               journal->output ? journal->output : gw_output_by_name(scope, journal->file),

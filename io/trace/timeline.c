@@ -108,7 +108,7 @@ bool gw_timeline_add(gw_scope *scope, gw_timeline *timeline, const gw_span *span
 {
     if (span->kind >= GW_SPAN_FEED || span->style >= GW_STYLE_COUNT || !span->id ||
         !is_a_time(span->start) || !is_a_time(span->end) || !is_a_time(span->arrived) ||
-        span->end < span->start || span->amount < 0)
+        span->end < span->start || span->amount < 0 || span->amount > GW_LATEST_TRACE_TIME)
         return false;
     if (timeline->spans.count > GW_MOST_TRACE_SPANS)
         gw_fail(scope, GW_ERR_LIMIT, "it has more than %d spans", GW_MOST_TRACE_SPANS);
