@@ -92,9 +92,15 @@ static gw_scope *apply(gw_scope *scope, const gw_scope_options *options)
     return scope;
 }
 
+static gw_scope *allocate(void)
+{
+    program_scope *made = malloc(sizeof *made);
+    return made ? &made->scope : NULL;
+}
+
 gw_scope *gw_scope_begin(gw_node *node, const gw_scope_options *options)
 {
-    gw_scope *scope = malloc(sizeof(program_scope));
+    gw_scope *scope = allocate();
     if (!scope)
         return &out_of_memory;
     gw_scope_init(scope, node, node ? &node->spans : NULL);
@@ -103,7 +109,7 @@ gw_scope *gw_scope_begin(gw_node *node, const gw_scope_options *options)
 
 gw_scope *gw_scope_nest(gw_scope *parent, const gw_scope_options *options)
 {
-    gw_scope *scope = parent ? malloc(sizeof(program_scope)) : gw_scope_begin(NULL, NULL);
+    gw_scope *scope = parent ? allocate() : gw_scope_begin(NULL, NULL);
     if (!scope)
         return &out_of_memory;
     if (parent)

@@ -63,7 +63,7 @@ const char *gw_show_milliseconds(gw_scope *scope, double milliseconds)
 {
     double size = fabs(milliseconds);
     if (size < 0.9995)
-        return gw_scope_print(scope, "%.*f µs", size && size < 0.00995, milliseconds * 1000);
+        return gw_scope_print(scope, "%.*f µs", size > 0 && size < 0.00995, milliseconds * 1000);
     return size < 999.5 ? in_three_digits(scope, milliseconds, "ms")
                         : in_three_digits(scope, milliseconds / 1000, "s");
 }

@@ -178,7 +178,7 @@ static void place_all_loose(gw_scope *scope, gw_timeline *timeline)
 {
     const gw_span *spans = timeline->spans.items;
     size_t count = timeline->spans.count;
-    uint32_t *last_placed = calloc(count, sizeof *last_placed); /* up to each */
+    uint32_t *last_placed = calloc(count + 1, sizeof *last_placed); /* up to each */
     if (!last_placed) {
         gw_scope_no_memory(scope);
         return;
@@ -206,7 +206,7 @@ void gw_timeline_resolve(gw_scope *scope, gw_timeline *timeline)
     order_tracks(scope, timeline);
     qsort(timeline->spans.items + 1, timeline->spans.count - 1, sizeof(gw_span), outermost_first);
     renumber(scope, timeline);
-    if (!gw_ok(scope) || !(timeline->kin = calloc(timeline->spans.count, sizeof(gw_kin)))) {
+    if (!gw_ok(scope) || !(timeline->kin = calloc(timeline->spans.count + 1, sizeof(gw_kin)))) {
         gw_scope_no_memory(scope);
         return;
     }

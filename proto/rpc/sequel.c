@@ -176,7 +176,7 @@ size_t gw_wait_any(gw_scope *scope, gw_futures futures)
         await_any(scope, futures, &error);
     }
     size_t index = first_done(futures);
-    gw_future_end_wait(scope, &span, futures.items[index % futures.count]);
+    gw_future_end_wait(scope, &span, futures.items[index < futures.count ? index : 0]);
     if (index < futures.count)
         return index;
     gw_error_set(&error, GW_ERR_TIMEOUT, "the deadline passed before any of %zu futures finished",

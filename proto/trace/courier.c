@@ -7,8 +7,8 @@
 
 typedef struct subscription {
     uint32_t collector; /* 0 if the trace is not open here */
-    uint64_t serial;
     bool is_closing;
+    uint64_t serial;
     gw_request *closer; /* deferred */
 } subscription;
 
@@ -50,7 +50,7 @@ static void make_round(courier *self, gw_span_batch *batch, gw_shipping *shippin
         pthread_mutex_unlock(&self->lock);
         if (shipping[trace].serial != to->serial) {
             gw_shipping_clear(&shipping[trace]);
-            shipping[trace] = (gw_shipping){to->serial, to->collector, .trace = trace};
+            shipping[trace] = (gw_shipping){to->serial, trace, .collector = to->collector};
         }
         if (to->collector)
             gw_ship_spans(self->node, &shipping[trace], batch, to->is_closing);

@@ -13,12 +13,12 @@ typedef struct gw_shipment {
 /* Start it as zeros with the first three. */
 typedef struct gw_shipping {
     uint64_t serial; /* for its owner to tell traces of one number apart by */
-    uint32_t collector;
     size_t trace;
+    uint32_t collector;
+    bool is_full; /* the collector has no more room */
     GW_ARRAY(gw_shipment) under_way;
     gw_time sampled_at; /* the collector's clock; 0 if never */
     int64_t lost;       /* and not yet reported */
-    bool is_full;       /* the collector has no more room */
 } gw_shipping;
 
 /* Of the batch, those that this trace wants. */

@@ -15,7 +15,7 @@ enum { PLAIN, TRACED, CONTROL, KINDS };
 static double mean_time(gw_scope *scope, const gw_workload *workload, gw_bench *bench, int64_t ms)
 {
     gw_time began = gw_now();
-    double repeats = 0;
+    int repeats = 0;
     for (; gw_now() < began + ms * GW_MILLISECOND && gw_scope_status(scope) == GW_OK; repeats++) {
         gw_scope *repeat = gw_scope_nest(scope, NULL);
         workload->repeat(repeat, bench);

@@ -29,8 +29,8 @@ static void each_level_adds_to_the_one_before(void **state)
     (void)state;
     const char *const settings[] = {"GRADWIRE_LOG=error", "", "GRADWIRE_LOG=info",
                                     "GRADWIRE_LOG=debug"};
-    const char *const lines[] = {"gradwire: logger: warning: 'refuse' from tester failed: <img "
-                                 "src=x onerror=alert(1)> \"loading\"?[2J %s\n",
+    const char *const lines[] = {("gradwire: logger: warning: 'refuse' from tester failed: <img "
+                                  "src=x onerror=alert(1)> \"loading\"?[2J %s\n"),
                                  "gradwire: logger: info: logger is in the job, at 127.0.0.1:",
                                  "gradwire: logger: debug: 'refuse' from tester failed: heard\n"};
     for (size_t level = 0; level < GW_COUNT_OF(settings); level++) {

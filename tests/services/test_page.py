@@ -68,7 +68,8 @@ class PageTest(JobTest):
         self.assertEqual(self.texts("#edges td")[:2], ["gw.backward", "server1 → server2"])
         reddest_row = """(() => {
             const canvas = byId("timeline"), counts = new Array(canvas.height).fill(0);
-            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            const pen = canvas.getContext("2d");
+            const { data } = pen.getImageData(0, 0, canvas.width, canvas.height);
             for (let i = 0; i < data.length; i += 4)
                 counts[Math.floor(i / 4 / canvas.width)] += data[i] > 200 && data[i + 1] < 60;
             const y = counts.indexOf(Math.max(...counts));

@@ -129,7 +129,8 @@ static gw_status work(gw_node *node, size_t steps)
     }
     if (times && !gw_node_rank(node)) {
         qsort(times, steps, sizeof *times, ascending);
-        printf("median step %f\n", (double)times[(steps - 1) / 2] / GW_MILLISECOND);
+        size_t middle = (steps - 1) / 2;
+        printf("median step %f\n", (double)times[middle] / GW_MILLISECOND);
     }
     free(times);
     gw_leave_rounds(scope, gw_list(scope, (gw_args){STAGES, weights}));
