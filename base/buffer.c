@@ -199,6 +199,36 @@ gw_buffer *gw_buffer_slice(gw_buffer *whole, size_t offset, size_t size)
     return slice;
 }
 
+typedef struct borrowed {
+    gw_buffer buffer;
+    gw_buffer lender; /* the source, which always has another holder: the program */
+    void (*release)(void *owner);
+    void *owner;
+} borrowed;
+
+static void give_back(void *self)
+{
+    const borrowed *loan = self;
+    if (loan->release)
+        loan->release(loan->owner);
+}
+
+gw_buffer *gw_buffer_borrow(const void *bytes, size_t size, void (*release)(void *), void *owner)
+{
+    borrowed *loan = gw_object_create(sizeof *loan, give_back);
+    if (!loan) {
+        give_back(&(borrowed){.release = release, .owner = owner});
+        return NULL;
+    }
+    atomic_init(&loan->lender.object.holders, 2);
+    loan->buffer.size = loan->lender.size = size;
+    loan->buffer.bytes = loan->lender.bytes = (char *)bytes;
+    loan->buffer.source = &loan->lender;
+    loan->release = release;
+    loan->owner = owner;
+    return &loan->buffer;
+}
+
 size_t gw_buffer_extent(const gw_buffer *buffer)
 {
     return buffer->source ? gw_buffer_extent(buffer->source) : buffer->size;

@@ -25,6 +25,10 @@ bool gw_buffer_adopt(gw_buffer *buffer, gw_buffer *source);
 /* A part of another's bytes, which it holds. NULL when out of memory. */
 gw_buffer *gw_buffer_slice(gw_buffer *whole, size_t offset, size_t size);
 
+/* Bytes of the program's, which are never private. It calls `release`, which may be NULL, at its
+ * end or at once if it returns NULL. */
+gw_buffer *gw_buffer_borrow(const void *bytes, size_t size, void (*release)(void *), void *owner);
+
 /* The size of the memory that its bytes are a part of. */
 size_t gw_buffer_extent(const gw_buffer *buffer);
 

@@ -25,7 +25,7 @@ gw_value *gw_list_parameters(gw_scope *scope)
 
 static gw_value *describe(gw_scope *scope, const gw_terms *terms, gw_args answers)
 {
-    enum { STEPS, ROWS, BYTES };
+    enum { STEPS, ROWS, BYTES, SETTINGS };
     gw_row bytes = {.scope = scope};
     int64_t steps = 0;
     uint64_t rows = 0;
@@ -41,12 +41,15 @@ static gw_value *describe(gw_scope *scope, const gw_terms *terms, gw_args answer
     if (gw_is_table(terms))
         layout.dims[0] = (int64_t)rows;
     return gw_map(
-        scope, GW_ARGS(gw_string(scope, "dtype"), gw_string(scope, gw_dtype_name(layout.dtype)),
-                       gw_string(scope, "shape"), gw_shape_to_list(scope, gw_layout_shape(&layout)),
-                       gw_string(scope, "is_table"), gw_bool(scope, gw_is_table(terms)),
-                       gw_string(scope, "consistency"), gw_int(scope, terms->consistency),
-                       gw_string(scope, "steps"), gw_int(scope, steps), gw_string(scope, "bytes"),
-                       gw_map(scope, gw_row_args(&bytes))));
+        scope,
+        GW_ARGS(gw_string(scope, "dtype"), gw_string(scope, gw_dtype_name(layout.dtype)),
+                gw_string(scope, "shape"), gw_shape_to_list(scope, gw_layout_shape(&layout)),
+                gw_string(scope, "is_table"), gw_bool(scope, gw_is_table(terms)),
+                gw_string(scope, "string_keys"), gw_bool(scope, terms->string_keys),
+                gw_string(scope, "consistency"), gw_int(scope, terms->consistency),
+                gw_string(scope, "steps"), gw_int(scope, steps), gw_string(scope, "optimizer"),
+                gw_arg(scope, gw_list_arg(scope, answers, 0), SETTINGS), gw_string(scope, "bytes"),
+                gw_map(scope, gw_row_args(&bytes))));
 }
 
 gw_value *gw_parameter_info(gw_scope *scope, gw_value *parameter)

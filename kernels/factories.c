@@ -56,6 +56,22 @@ gw_value *gw_tensor_from(gw_scope *scope, gw_dtype dtype, gw_shape shape, const 
     return &tensor->value;
 }
 
+gw_value *gw_tensor_lend(gw_scope *scope, gw_dtype dtype, gw_shape shape, const void *data,
+                         void (*release)(void *owner), void *owner)
+{
+    gw_layout layout;
+    size_t count = 0;
+    if (gw_ok(scope) && gw_layout_make(scope, dtype, shape, &layout) &&
+        gw_layout_count(scope, &layout, &count) &&
+        (!data || (uintptr_t)data % gw_dtype_size(dtype)))
+        gw_fail(scope, GW_ERR_INVALID, "the data for %s is %s", GW_SHOW(&layout),
+                data ? "not aligned" : "NULL");
+    if (gw_scope_device(scope) == GW_DEVICE_META)
+        gw_fail(scope, GW_ERR_INVALID, "a .meta scope's tensors have no elements to be lent");
+    gw_buffer *buffer = gw_buffer_borrow(data, count * gw_dtype_size(dtype), release, owner);
+    return gw_scope_own(scope, buffer) ? (gw_value *)gw_tensor_over(scope, &layout, buffer) : NULL;
+}
+
 gw_value *gw_empty(gw_scope *scope, gw_dtype dtype, gw_shape shape)
 {
     return (gw_value *)gw_factory_create(scope, "empty", dtype, shape);

@@ -43,13 +43,28 @@ gw_memory gw_meta_memory(gw_scope *scope)
     return tally ? (gw_memory){tally->now, tally->peak} : (gw_memory){0};
 }
 
-const void *gw_tensor_data(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
+static gw_tensor *of_type(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
 {
     gw_tensor *dense = gw_as_readable(scope, tensor);
     if (dense && dense->layout.dtype != dtype)
-        return gw_fail(scope, GW_ERR_INVALID, "expected a tensor of %s, got %s",
-                       gw_dtype_name(dtype), GW_SHOW(&dense->layout));
-    dense = gw_packed(scope, dense);
+        gw_fail(scope, GW_ERR_INVALID, "expected a tensor of %s, got %s", gw_dtype_name(dtype),
+                GW_SHOW(&dense->layout));
+    return gw_ok(scope) ? dense : NULL;
+}
+
+void *gw_tensor_writable(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
+{
+    gw_tensor *dense = of_type(scope, tensor, dtype);
+    if (dense && !gw_is_contiguous(dense))
+        return gw_fail(scope, GW_ERR_INVALID, "%s is not contiguous: clone it",
+                       GW_SHOW(&dense->layout));
+    return dense && gw_tensor_begin_write(scope, dense, "gw_tensor_writable") ? gw_elements(dense)
+                                                                              : NULL;
+}
+
+const void *gw_tensor_data(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
+{
+    gw_tensor *dense = gw_packed(scope, of_type(scope, tensor, dtype));
     return dense && gw_scope_own(scope, gw_object_retain(dense->root->buffer)) ? gw_elements(dense)
                                                                                : NULL;
 }

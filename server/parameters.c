@@ -125,6 +125,7 @@ static gw_value *serve_measure(gw_scope *scope, gw_args args, void *registry)
     gw_part_list parts = gw_registry_find_all(scope, registry, gw_arg(scope, args, 0));
     gw_part_size total = {0};
     int64_t steps = 0;
+    gw_value *settings = gw_nil(scope);
     for (size_t i = 0; i < parts.count; i++) {
         gw_part *part = parts.items[i];
         gw_part_size size = part->type->measure(part);
@@ -132,10 +133,12 @@ static gw_value *serve_measure(gw_scope *scope, gw_args args, void *registry)
         total.bytes += size.bytes;
         pthread_mutex_lock(&part->lock);
         steps = part->optimizer.steps > steps ? part->optimizer.steps : steps;
+        if (!i && part->has_optimizer)
+            settings = gw_hyperparameters_to_map(scope, &part->optimizer.settings);
         pthread_mutex_unlock(&part->lock);
     }
     return gw_list(scope, GW_ARGS(gw_int(scope, steps), gw_int(scope, (int64_t)total.rows),
-                                  gw_int(scope, (int64_t)total.bytes)));
+                                  gw_int(scope, (int64_t)total.bytes), settings));
 }
 
 bool gw_parameters_attach(gw_node *node, gw_error *error)

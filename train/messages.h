@@ -15,7 +15,7 @@
 #define GW_PARAMETER_SETTINGS "gw.parameter.settings"
 /* (setting, value, target, ...): checks them all, then changes each. */
 #define GW_PARAMETER_SET "gw.parameter.set"
-/* (target): [steps, rows, bytes] here. */
+/* (target): [steps, rows, bytes, settings or nil] here. */
 #define GW_PARAMETER_MEASURE "gw.parameter.measure"
 
 /* (): a map for each parameter that has parts here. */

@@ -10,6 +10,12 @@
 /* Copies row-major elements. `data` is not read after the call returns. */
 GW_API gw_value *gw_tensor_from(gw_scope *scope, gw_dtype dtype, gw_shape shape, const void *data);
 
+/* The same with no copy. The library only reads the elements, which must be aligned and stay as
+ * they are until `release` is called. That happens exactly once, even if this fails, but on any
+ * thread and perhaps long after the scope has ended, so it must not wait or use the library. */
+GW_API gw_value *gw_tensor_lend(gw_scope *scope, gw_dtype dtype, gw_shape shape, const void *data,
+                                void (*release)(void *owner), void *owner);
+
 /* The elements are whatever the memory held, for you to fill in place. */
 GW_API gw_value *gw_empty(gw_scope *scope, gw_dtype dtype, gw_shape shape);
 /* All 0, all 1, and all `number`. */

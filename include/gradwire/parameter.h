@@ -79,9 +79,10 @@ GW_API gw_value *gw_list_parameters(gw_scope *scope);
 /* A map, to which later versions may add:
  *   "dtype"        such as "f32"
  *   "shape"        a list, which for a table is [its rows now, width]
- *   "is_table"
+ *   "is_table", "string_keys"
  *   "consistency"  a gw_consistency
  *   "steps"        the most that any of its parts has taken
+ *   "optimizer"    its settings now, by the names of gw_optimizer_options; nil if it is frozen
  *   "bytes"        a map from its servers' names to the memory that it takes on each */
 GW_API gw_value *gw_parameter_info(gw_scope *scope, gw_value *parameter);
 

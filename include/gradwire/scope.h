@@ -57,6 +57,11 @@ GW_API gw_status gw_scope_end(gw_scope *scope);
  * Returns the result, or NULL if either scope has failed. */
 GW_API gw_value *gw_scope_return(gw_scope *scope, gw_scope *to, gw_value *result);
 
+/* From now on, while this thread waits for the job, `is_interrupted` is called on it about ten
+ * times a second, until this is called with NULL. True fails the wait with GW_ERR_CANCELLED, which
+ * is how to answer Ctrl-C. What was waited for may still take effect. */
+GW_API void gw_interrupt_waits(bool (*is_interrupted)(void *data), void *data);
+
 /* The first error so far, which gw_last_error then describes. */
 GW_API gw_status gw_scope_status(const gw_scope *scope);
 

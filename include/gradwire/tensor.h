@@ -57,6 +57,11 @@ GW_API int64_t gw_size(gw_scope *scope, const gw_value *tensor, int dim);
  * and later changes in place leave them as they are. */
 GW_API const void *gw_tensor_data(gw_scope *scope, gw_value *tensor, gw_dtype dtype);
 
+/* The same of a contiguous tensor, for you to change in place. They are first copied if a clone or
+ * a message shares them. They are the tensor's until you next pass it to the library. No context
+ * records the change. */
+GW_API void *gw_tensor_writable(gw_scope *scope, gw_value *tensor, gw_dtype dtype);
+
 /* A dense or sparse tensor as text for people, in aligned rows. Of more than 1,000 elements it
  * shows the corners. Valid until the scope ends; "" on failure. The form may change. */
 GW_API const char *gw_format(gw_scope *scope, gw_value *tensor);

@@ -2,7 +2,7 @@
 
 #include "base/descriptor.h"
 #include "base/thread.h"
-#include "proto/rpc/node.h"
+#include "proto/rpc/interruption.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -274,7 +274,12 @@ void gw_pool_await(gw_node *node, gw_latch *latch, gw_time deadline, const gw_sc
             pool->quick_task = NULL;
         gw_pool_wake(node);
     }
-    gw_drive_or_wait(node, latch, interruptible, deadline);
+    for (bool goes_on = true; goes_on;) {
+        gw_time pause = waiter && !task ? gw_next_pause(deadline) : deadline;
+        gw_drive_or_wait(node, latch, interruptible, pause);
+        goes_on = waiter && !task && !latch->is_open && !gw_is_interrupted(node, error) &&
+                  pause < deadline;
+    }
     if (task && deadline) {
         task->awaited = NULL;
         pool->running++;

@@ -1,8 +1,8 @@
 #include "proto/store/membership.h"
 
 #include "base/text.h"
-#include "base/thread.h"
 #include "proto/rpc/call.h"
+#include "proto/rpc/interruption.h"
 #include "proto/rpc/request.h"
 #include "proto/store/barrier.h"
 #include "proto/store/records.h"
@@ -170,7 +170,7 @@ static void await_the_others(gw_scope *scope)
             break;
         if (state->job_has_ended)
             gw_fail(scope, GW_ERR_CLOSED, "the job ended before all its nodes had joined");
-        else if (!gw_condition_wait(&node->changed, &node->lock, scope->deadline))
+        else if (!gw_await_change(node, scope->deadline, &scope->error))
             gw_scope_fail_with(scope, &missing);
     }
     pthread_mutex_unlock(&node->lock);
@@ -198,8 +198,9 @@ gw_status gw_node_wait(gw_node *node)
     gw_object_retain(node); /* another thread may end the wait by closing it */
     pthread_mutex_lock(&node->lock);
     while (!state->job_has_ended && !state->stops_waiting &&
-           gw_node_can_reach_locked(node, GW_FOUNDER, &error))
-        pthread_cond_wait(&node->changed, &node->lock);
+           gw_node_can_reach_locked(node, GW_FOUNDER, &error) &&
+           gw_await_change(node, GW_NEVER, &error))
+        continue;
     pthread_mutex_unlock(&node->lock);
     gw_object_release(node);
     return gw_error_report(&error);

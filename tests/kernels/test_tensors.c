@@ -236,6 +236,45 @@ TEST(a_meta_scope_counts_the_memory_of_a_model_too_large_to_run)
     assert_fails(GW_ERR_INVALID, "opened with .meta", gw_meta_memory(trial));
 }
 
+static void count_release(void *releases)
+{
+    ++*(int *)releases;
+}
+
+TEST(lent_elements_are_never_written_and_come_back_once)
+{
+    static const double elements[] = {1, 2, 3};
+    int releases = 0;
+    gw_scope *inner = gw_scope_nest(scope, NULL);
+    gw_value *lent = gw_tensor_lend(inner, GW_F64, GW_SHAPE(3), elements, count_release, &releases);
+    assert_ptr_equal(gw_tensor_data(inner, lent, GW_F64), elements);
+    gw_value *clone = gw_keep(gw_clone(inner, lent));
+    assert_same(inner, gw_add_in_place(inner, lent, lent), VECTOR(inner, 2, 4, 6));
+    assert_ok(gw_scope_end(inner));
+    assert_same(scope, clone, VECTOR(scope, 1, 2, 3));
+    gw_release(clone);
+    assert_int_equal(releases, 1);
+    assert_fails(GW_ERR_INVALID, "not aligned",
+                 gw_tensor_lend(trial, GW_F64, GW_SHAPE(1), (const char *)elements + 1,
+                                count_release, &releases));
+    assert_fails(GW_ERR_FAILED, "earlier", gw_fail(trial, GW_ERR_FAILED, "earlier");
+                 gw_tensor_lend(trial, GW_F64, GW_SHAPE(3), elements, count_release, &releases));
+    assert_int_equal(releases, 3);
+}
+
+TEST(writing_elements_leaves_a_clone_alone)
+{
+    gw_value *x = DOUBLES(scope, GW_SHAPE(2, 2), 1, 2, 3, 4);
+    gw_value *clone = gw_clone(scope, x);
+    double *elements = gw_tensor_writable(scope, x, GW_F64);
+    elements[0] = 9;
+    assert_same(scope, x, DOUBLES(scope, GW_SHAPE(2, 2), 9, 2, 3, 4));
+    assert_same(scope, clone, DOUBLES(scope, GW_SHAPE(2, 2), 1, 2, 3, 4));
+    assert_fails(GW_ERR_INVALID, "not contiguous",
+                 gw_tensor_writable(trial, gw_t(trial, x), GW_F64));
+    assert_fails(GW_ERR_INVALID, "of f32", gw_tensor_writable(trial, x, GW_F32));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -247,6 +286,8 @@ int main(void)
         cmocka_unit_test(rand_randn_and_randint_have_their_distributions),
         cmocka_unit_test(dropout_drops_independently_and_its_gradient_has_the_same_mask),
         cmocka_unit_test(a_sparse_tensor_adds_up_its_repeated_rows),
+        cmocka_unit_test(lent_elements_are_never_written_and_come_back_once),
+        cmocka_unit_test(writing_elements_leaves_a_clone_alone),
         cmocka_unit_test(tensors_print_in_aligned_rows),
         cmocka_unit_test(a_meta_scope_counts_the_memory_of_a_model_too_large_to_run),
     };

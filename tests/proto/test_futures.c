@@ -269,6 +269,23 @@ DRAINING_TEST(one_way_calls_all_run_once)
                  gw_send(trial, "nobody", "count", GW_NO_ARGS));
 }
 
+static bool is_second_time(void *times)
+{
+    return ++*(int *)times == 2;
+}
+
+DRAINING_TEST(an_interrupted_wait_leaves_its_future_running)
+{
+    gw_future *held = held_at(scope, "server0", 7);
+    int times = 0;
+    gw_interrupt_waits(is_second_time, &times);
+    assert_fails(GW_ERR_CANCELLED, "interrupted", gw_wait(trial, held);
+                 gw_interrupt_waits(NULL, NULL));
+    assert_int_equal(times, 2);
+    ask(scope, "server0", "open_gate");
+    assert_int_equal(number_of(scope, held), 7);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -284,6 +301,7 @@ int main(void)
         cmocka_unit_test(a_deadline_a_failed_scope_and_a_dead_caller_cancel_too),
         cmocka_unit_test(a_call_that_is_cancelled_in_the_queue_never_runs),
         cmocka_unit_test(a_kept_future_outlives_its_scope),
+        cmocka_unit_test(an_interrupted_wait_leaves_its_future_running),
         cmocka_unit_test(one_way_calls_all_run_once),
     };
     return run_on_cluster(tests);
