@@ -6,6 +6,7 @@ project(gradwire VERSION ${version} LANGUAGES C
         DESCRIPTION "A parameter server and remote-reference runtime")
 
 option(GRADWIRE_TESTS "Build the tests, which need CMocka" OFF)
+option(GRADWIRE_PYTHON "Build the Python package, in python/ of the build folder" OFF)
 option(GRADWIRE_WERROR "Treat warnings as errors" OFF)
 set(GRADWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -126,7 +127,12 @@ target_link_libraries(gradwire_command PRIVATE gradwire_static)
 target_link_options(gradwire_command PRIVATE ${whole_program})
 set_target_properties(gradwire_command PROPERTIES OUTPUT_NAME gradwire)
 
-include(cmake/install.cmake)
+if(GRADWIRE_PYTHON)
+    include(cmake/python.cmake)
+endif()
+if(NOT SKBUILD)
+    include(cmake/install.cmake)
+endif()
 
 if(GRADWIRE_TESTS)
     enable_testing()

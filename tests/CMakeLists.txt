@@ -76,9 +76,22 @@ add_test(NAME protocol
 set_tests_properties(protocol PROPERTIES TIMEOUT 300
                      ENVIRONMENT GRADWIRE=$<TARGET_FILE:gradwire_command>)
 
+if(GRADWIRE_PYTHON)
+    foreach(link shm tcp)
+        add_test(NAME python/${link} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider
+                                             ${CMAKE_CURRENT_SOURCE_DIR}/python)
+        set_property(TEST python/${link} PROPERTY TIMEOUT 300)
+        set_property(TEST python/${link} PROPERTY ENVIRONMENT GRADWIRE_LINK=${link}
+                     PYTHONPATH=${PROJECT_BINARY_DIR}/python GRADWIRE_PEER=$<TARGET_FILE:peer>
+                     GRADWIRE=$<TARGET_FILE:gradwire_command>)
+    endforeach()
+endif()
+
 # A program outside the project could not link a sanitized library.
 if(NOT GRADWIRE_SANITIZE)
     add_test(NAME install
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/test_install ${PROJECT_BINARY_DIR})
     set_tests_properties(install PROPERTIES TIMEOUT 300)
+    add_test(NAME load/pip COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/test_pip)
+    set_tests_properties(load/pip PROPERTIES LABELS load TIMEOUT 3600)
 endif()
