@@ -48,7 +48,8 @@ extern PyType_Spec scope_spec, handle_spec, future_spec;
 
 /* The package's own functions, from configure(). */
 typedef struct package_hooks {
-    PyObject *simplify, *make_array, *make_reference, *sparse_class, *make_error, *as_failure;
+    PyObject *simplify, *make_array, *make_reference, *array_class, *sparse_class, *make_error,
+        *as_failure;
 } package_hooks;
 
 extern package_hooks hooks;

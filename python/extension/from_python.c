@@ -147,10 +147,9 @@ static gw_value *from_other(gw_scope *scope, PyObject *object, bool may_lend, in
 {
     Py_buffer view;
     gw_dtype dtype;
-    if (PyObject_CheckBuffer(object) && !PyByteArray_Check(object) &&
+    if ((PyObject *)Py_TYPE(object) == hooks.array_class &&
         PyObject_GetBuffer(object, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) == 0) {
-        /* NumPy's scalars are buffers too, and are meant as numbers. */
-        bool fits = dtype_of(&view, &dtype) && (view.ndim || !view.readonly);
+        bool fits = dtype_of(&view, &dtype);
         gw_value *tensor = fits ? from_view(scope, object, &view, dtype, may_lend) : NULL;
         PyBuffer_Release(&view);
         if (fits)

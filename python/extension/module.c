@@ -75,9 +75,9 @@ static PyObject *configure(PyObject *module, PyObject *args)
 {
     (void)module;
     package_hooks given;
-    if (!PyArg_ParseTuple(args, "kOOOOOO", &main_thread, &given.simplify, &given.make_array,
-                          &given.make_reference, &given.sparse_class, &given.make_error,
-                          &given.as_failure))
+    if (!PyArg_ParseTuple(args, "kOOOOOOO", &main_thread, &given.simplify, &given.make_array,
+                          &given.make_reference, &given.array_class, &given.sparse_class,
+                          &given.make_error, &given.as_failure))
         return NULL;
     Py_INCREF(args); /* for good, and so they are too */
     hooks = given;

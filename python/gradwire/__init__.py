@@ -66,5 +66,5 @@ __all__ = [
 ]
 
 _process.prepare()
-for _name in __all__:  # so that tracebacks and pickles have no private module's name
-    globals()[_name].__module__ = __name__
+for _class in Error, *Error.__subclasses__():  # so that tracebacks name no private module
+    _class.__module__ = __name__

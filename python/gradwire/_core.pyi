@@ -29,6 +29,7 @@ def configure(
     simplify: Callable[[Any], Any],
     make_array: Callable[[tuple[int, ...], int, Handle], Any],
     make_reference: Callable[[Any, Handle], Any],
+    array_class: type,
     sparse_class: type,
     make_error: Callable[[int, int, str], BaseException],
     as_failure: Callable[[BaseException], tuple[int, str]],

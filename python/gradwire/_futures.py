@@ -3,6 +3,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from . import _core
+from ._errors import Error
 
 T = TypeVar("T")
 
@@ -49,3 +50,54 @@ class Future(Generic[T]):
                 self.cancel()
                 raise
         return self.result()
+
+
+class _Push(Future[None]):
+    __slots__ = ("_unsettled",)
+
+    def __init__(self, inner: _core.Future, unsettled: "set[_Push]") -> None:
+        super().__init__(inner)
+        self._unsettled = unsettled
+
+    def result(self, timeout: float | None = None) -> None:
+        try:
+            super().result(timeout)
+        finally:
+            if self.done():
+                self._unsettled.discard(self)
+
+    def cancel(self) -> None:
+        super().cancel()
+        self._unsettled.discard(self)
+
+    def _settle_if_applied(self) -> None:
+        with suppress(Error):
+            super().result()
+            self._unsettled.discard(self)
+
+
+class Pushes:
+    """Those that are under way or have failed unseen, so that no update is lost in silence."""
+
+    def __init__(self) -> None:
+        self._unsettled: set[_Push] = set()
+
+    def add(self, inner: _core.Future) -> Future[None]:
+        push = _Push(inner, self._unsettled)
+        self._unsettled.add(push)
+        inner.when_done(push._settle_if_applied)
+        return push
+
+    def settle(self, timeout: float | None) -> None:
+        """Waits for them all, and raises one of their errors."""
+        pushes = self._unsettled.copy()
+        self._unsettled.clear()
+        errors = []
+        for push in pushes:
+            try:
+                push.result(timeout)
+            except Error as error:
+                errors.append(error)
+        if errors:
+            errors[0].add_note(f"{len(errors)} of the pushes that nobody waited for failed.")
+            raise errors[0]

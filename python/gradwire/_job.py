@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ._errors import number_of
+from ._errors import InvalidError, number_of
 from ._groups import Group
 from ._node import Node, Path
 from ._optimizers import Optimizer
@@ -20,6 +20,8 @@ def _terms(
     members: Sequence[str] | None,
     server: str | None,
 ) -> tuple[Any, ...]:
+    if not isinstance(optimizer, Optimizer | None) or type(optimizer) is Optimizer:
+        raise InvalidError(f"an optimizer is such as gradwire.Adam(), and not {optimizer!r}")
     mode = number_of(consistency, CONSISTENCIES, "a consistency")
     return optimizer._settings if optimizer else None, mode, staleness, members, server
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from . import _core, _process
 from ._errors import Error, InvalidError, as_failure, number_of
-from ._futures import Future
+from ._futures import Future, Pushes
 from ._references import Reference
 
 Role = Literal["worker", "server", "tool"]
@@ -57,7 +57,7 @@ class Node:
         )
         self._scope = ContextVar("gradwire scope", default=self._root)
         self._has_joined = False
-        self._pushes: set[_core.Future] = set()
+        self._pushes = Pushes()
         _process.remember(self.close)
 
     def _run(
@@ -88,7 +88,8 @@ class Node:
     def close(self) -> None:
         """Waits for pushes, gives other work about ten seconds to finish, and leaves.
 
-        Closing the job's first node ends the job."""
+        It raises the error of any push whose result nobody has asked for. Closing the job's first
+        node ends the job."""
         self._end(False, None)
 
     def shutdown(self, timeout: float | None = None) -> None:
@@ -97,17 +98,10 @@ class Node:
 
     def _end(self, is_graceful: bool, timeout: float | None) -> None:
         try:
-            with suppress(KeyError):
-                while True:
-                    self._pushes.pop().result(timeout)
+            self._pushes.settle(timeout)
         finally:
-            self._pushes.clear()
             self._root.close(is_graceful, timeout)
             _process.forget(self.close)
-
-    def _finish_before_closing(self, push: _core.Future) -> None:
-        self._pushes.add(push)
-        push.when_done(lambda: self._pushes.discard(push))
 
     def __enter__(self) -> Self:
         return self.join()
@@ -144,6 +138,8 @@ class Node:
 
         It runs on the node's threads, several calls at once. One that returns a Future answers
         with that future's result, and holds no thread meanwhile."""
+        if not callable(function):
+            raise InvalidError(f"{function!r} is not a function: a name comes second")
         if inspect.iscoroutinefunction(function):
             raise InvalidError("an async function cannot be registered: return a Future from it")
         current = self._scope

@@ -78,9 +78,7 @@ class _Weights(Reference):
         return result
 
     def _start_push(self, *args: Any) -> Future[None]:
-        push = self._run("push_async", *args)
-        self._node._finish_before_closing(push)
-        return Future(push)
+        return self._node._pushes.add(self._run("push_async", *args))
 
     def info(self) -> dict[str, Any]:
         """As gw_parameter_info gives it."""
@@ -134,6 +132,8 @@ def _as_indices(given: Any) -> Any:
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         return given
     array = np.asarray(given)
+    if array.dtype.kind == "f" and isinstance(given, list) and all(type(k) is int for k in given):
+        array = np.array([key % 2**64 for key in given], np.uint64)  # some are past int64
     if array.dtype.kind in "UO":
         return array.tolist()
     is_whole = array.dtype.kind in "iu" or not array.size

@@ -6,6 +6,8 @@ import sys
 import threading
 from collections.abc import Callable
 
+import numpy as np
+
 from . import _core
 from ._errors import as_failure, make_error
 from ._references import Reference
@@ -20,7 +22,9 @@ _closers: list[Callable[[], None]] = []
 
 def prepare() -> None:
     main = threading.main_thread().ident or 0
-    _core.configure(main, simplify, make_array, Reference, Sparse, make_error, as_failure)
+    _core.configure(
+        main, simplify, make_array, Reference, np.ndarray, Sparse, make_error, as_failure
+    )
     os.register_at_fork(after_in_child=_forget_parent)
     atexit.register(_close_all)
 

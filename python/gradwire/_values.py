@@ -1,5 +1,6 @@
 """The part of converting values that needs NumPy. The extension does the rest."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,19 +45,20 @@ def simplify(value: Any) -> Any:
     """Something nearer to what the extension takes."""
     if isinstance(value, Reference):
         return value._handle
-    if isinstance(value, np.integer | np.bool_):
-        return value.item()
-    if isinstance(value, np.floating):
-        return float(value)
+    if isinstance(value, np.generic) and value.dtype.kind in "iubf":
+        return float(value.item()) if value.dtype.kind == "f" else value.item()
     if isinstance(value, bytearray):
         return bytes(value)
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and not hasattr(value, "mask"):
         dtype = value.dtype.newbyteorder("=")
         if dtype not in _DTYPES.values():
             known = ", ".join(map(str, _DTYPES.values()))
             raise InvalidError(f"an array of {value.dtype} cannot be sent; the types are {known}")
         return np.array(value, dtype, order="C")
-    if hasattr(value, "__dlpack__"):
-        return np.from_dlpack(value)
+    if not isinstance(value, np.ndarray | np.generic):
+        if hasattr(value, "__dlpack__"):
+            return np.from_dlpack(value)
+        with suppress(TypeError):
+            return np.asarray(memoryview(value))
     advice = ": send its result()" if isinstance(value, Future) else ""
     raise InvalidError(f"a value of type {type(value).__qualname__} cannot be sent{advice}")

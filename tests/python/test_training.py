@@ -52,9 +52,23 @@ def test_a_parameter_is_pushed_pulled_and_retuned(job, servers):
         w.optimizer.learning_rate = 1
     with pytest.raises(gw.InvalidError, match="frozen"):
         job.parameter("ice", init=ones).optimizer.lr = 1
+    with pytest.raises(gw.InvalidError, match="Adam"):
+        job.parameter("v", init=ones, optimizer=gw.SGD)
     job.delete("w")
     with pytest.raises(gw.NotFoundError):
         w.pull()
+
+
+def test_closing_reports_just_the_failed_pushes_that_nobody_saw(job, servers):
+    w = job.parameter("w", init=np.zeros(1), optimizer=gw.SGD())
+    with pytest.raises(gw.InvalidError):
+        w.push_async(np.array([np.nan])).result()
+    w.push_async(np.array([np.nan]))
+    w.push_async(np.ones(1))
+    w.pull()
+    with pytest.raises(gw.InvalidError, match="NaN") as raised:
+        job.close()
+    assert raised.value.__notes__ == ["1 of the pushes that nobody waited for failed."]
 
 
 def test_a_table_has_a_row_for_any_key(job, servers):
@@ -65,6 +79,7 @@ def test_a_table_has_a_row_for_any_key(job, servers):
     bags = users.lookup_async([5, -9, 3], pooling="sum", offsets=[0, 2]).result()
     assert bags[:, 0].tolist() == [-2, 1]
     assert users.lookup([5, 3], pooling="mean", offsets=[0])[:, 0].tolist() == [0]
+    assert users.lookup([2**64 - 9, 3])[:, 0].tolist() == [-1, 1]
     assert users.lookup([]).shape == (0, 2)
     with pytest.raises(gw.InvalidError):
         users.lookup([1.5])

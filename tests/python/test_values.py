@@ -61,6 +61,10 @@ def test_other_libraries_arrays_cross_by_dlpack(echo):
         assert_array_equal(echo(Foreign(array)), array)
 
 
+def test_any_buffer_crosses_as_an_array(echo):
+    assert echo(memoryview(np.arange(6.0))[::2]).tolist() == [0, 2, 4]
+
+
 def test_sparse_arrays_cross(echo):
     back = echo(gw.Sparse(9, np.array([1, 7]), np.eye(2)))
     assert (back.height, back.indices.tolist()) == (9, [1, 7])
@@ -116,6 +120,8 @@ def test_what_cannot_be_sent_is_named(job):
         (np.array(["a"]), "<U1"),
         (np.array([None]), "object"),
         (np.zeros((1,) * 20), "dimensions"),
+        (np.ma.array([1.0], mask=[1]), "MaskedArray"),
+        (np.timedelta64(1, "ns"), "timedelta64"),
         (loop, "nest"),
         (job.call_async("tester", "echo", 1), "result"),
         (gw.Sparse(1, np.array([5]), np.ones((1, 1))), "5"),
