@@ -46,6 +46,11 @@ static gw_value *call(gw_scope *scope, gw_args args, scope_object *root, PyObjec
         ((scope_object *)borrowed)->scope = NULL;
     Py_XDECREF(borrowed);
     Py_XDECREF(arguments); /* first, so that one that comes back has no other reference */
+    if (result && Py_TYPE(result) == future_type && !future_in(result)) {
+        PyObject *spent = result;
+        result = PyObject_CallMethod(spent, "result", "O", Py_None);
+        Py_DECREF(spent);
+    }
     gw_value *value = !result             ? NULL
                       : future_in(result) ? gw_defer(scope, future_in(result))
                                           : from_python(scope, result, true);

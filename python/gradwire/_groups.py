@@ -70,7 +70,7 @@ class Group:
 
     def reform(self) -> "Group":
         """A new group of the living members, all of which must call this."""
-        return Group(self._node, self._node._root.run("reform", self._inner, None, ()))
+        return Group(self._node, self._run("reform"))
 
     def close(self) -> None:
         self._inner.end()

@@ -120,7 +120,7 @@ class Job(Node):
 
     def group(self, members: Sequence[str] | None = None) -> Group:
         """Waits until all the members, or else all workers, have called it."""
-        return Group(self, self._root.run("group", None, None, (members,)))
+        return Group(self, self._run("group", members))
 
 
 def connect(address: str | None = None, **options: Any) -> Job:

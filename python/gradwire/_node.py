@@ -148,7 +148,7 @@ class Node:
             before = current.set(scope)
             try:
                 result = function(*args)
-                return result._inner if type(result) is Future else result
+                return result._inner if isinstance(result, Future) else result
             except BaseException as error:
                 scope.fail(*as_failure(error))
             finally:

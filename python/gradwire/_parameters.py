@@ -90,8 +90,7 @@ class _Weights(Reference):
         settings = self.info()["optimizer"]
         if settings is None:
             raise InvalidError(f"{self.name!r} is frozen, and so has no optimizer")
-        inner = self._node._root.run("optimizer", None, None, (self._handle, settings))
-        return LiveOptimizer(self._node, inner)
+        return LiveOptimizer(self._node, self._run("optimizer", settings))
 
     @property
     def optimizer(self) -> LiveOptimizer:

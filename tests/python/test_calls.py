@@ -80,6 +80,9 @@ def test_a_function_can_answer_with_a_future(job, helper):
     assert job.call("tester", "forward", 6, 3) == 2
     with pytest.raises(gw.RemoteError, match="ZeroDivisionError"):
         job.call("tester", "forward", 6, 0)
+    spent = job.call_async("helper", "echo", [1])
+    job.register(lambda: spent, "again")
+    assert spent.result() == job.call("tester", "again") == [1]
 
 
 def test_threads_share_a_job_and_its_futures(job, helper):

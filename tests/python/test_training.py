@@ -1,6 +1,7 @@
 import os
 import sys
 import textwrap
+import time
 
 import numpy as np
 import pytest
@@ -108,6 +109,15 @@ def test_a_checkpoint_brings_everything_back(job, servers, tmp_path):
     for weights in found["w"].pull(), found["copy"].pull(), np.load(tmp_path / "w.npy"):
         assert_array_equal(weights, before)
     assert (found["t"].lookup([4]).item(), job.metadata) == (-1, {"epoch": 3})
+
+
+def test_a_scope_limits_the_wait_for_a_group_but_not_its_life(job, helper):
+    with pytest.raises(gw.DeadlineError, match="helper"), job.scope(timeout=0.05):
+        job.group(["tester", "helper"])
+    with job.scope(timeout=3):
+        group = job.group(["tester"])
+        time.sleep(3)
+    assert group.all_reduce(np.ones(1)) == 1
 
 
 def test_three_workers_run_rounds_and_every_collective(start):
