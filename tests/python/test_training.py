@@ -1,3 +1,4 @@
+import math
 import os
 import sys
 import textwrap
@@ -111,9 +112,10 @@ def test_a_checkpoint_brings_everything_back(job, servers, tmp_path):
     assert (found["t"].lookup([4]).item(), job.metadata) == (-1, {"epoch": 3})
 
 
-def test_a_scope_limits_the_wait_for_a_group_but_not_its_life(job, helper):
-    with pytest.raises(gw.DeadlineError, match="helper"), job.scope(timeout=0.05):
-        job.group(["tester", "helper"])
+def test_a_scope_limits_the_wait_for_a_group_but_not_its_life(job):
+    with gw.connect(job.address, timeout=math.inf) as patient:
+        with pytest.raises(gw.DeadlineError, match="forming a group"), patient.scope(timeout=0.05):
+            patient.group([patient.name, "tester"])
     with job.scope(timeout=3):
         group = job.group(["tester"])
         time.sleep(3)
