@@ -60,13 +60,13 @@ static void go_straight(gw_scope *scope, const gw_collective *self)
     for (size_t far = 1; asked && far < group->size; far++) {
         size_t from = gw_rank_before(group, far);
         if (place_for(self, from).length)
-            asked[far] = gw_transfer_ask(scope, group, from, place_for(self, from));
+            asked[far] = gw_transfer_ask(scope, group, from, 0, place_for(self, from));
     }
     gw_post_flush(group);
     for (size_t far = 1; far < group->size; far++) {
         size_t to = gw_rank_after(group, far);
         if (bytes_for(self, to).length)
-            gw_transfer_give(scope, group, to, bytes_for(self, to));
+            gw_transfer_give(scope, group, to, 0, bytes_for(self, to));
     }
     for (size_t far = 1; asked && far < group->size; far++) {
         size_t from = gw_rank_before(group, far);

@@ -68,10 +68,10 @@ static void ask_ahead(gw_scope *scope, ring *self)
         hop at = hop_at(self, self->next_to_ask++, true);
         if (!at.result.length)
             continue;
-        inbound *next = inbound_at(self, self->asked++);
+        inbound *next = inbound_at(self, self->asked);
         gw_scope_init_child(&next->scope, scope);
         next->asked = gw_transfer_ask(&next->scope, self->group, gw_rank_before(self->group, 1),
-                                      landing_for(self, at));
+                                      self->asked++, landing_for(self, at));
         gw_scope_fail_with(scope, &next->scope.error);
     }
 }
@@ -105,9 +105,8 @@ static void take_step(gw_scope *scope, ring *self, size_t step)
     }
     hop out = step < self->steps ? hop_at(self, step, false) : (hop){0};
     if (out.result.length && gw_ok(scope)) {
-        gw_transfer_give(scope, self->group, gw_rank_after(self->group, 1),
+        gw_transfer_give(scope, self->group, gw_rank_after(self->group, 1), self->given++,
                          out.number == self->first_hop ? out.share : passed_on);
-        self->given++;
     }
     if (arrived) {
         gw_scope_fail_with(&arrived->scope, &scope->error);

@@ -50,10 +50,13 @@ void gw_transfers_settle(gw_scope *scope, const gw_group *group)
         nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
 }
 
-gw_future *gw_transfer_ask(gw_scope *scope, gw_group *group, size_t from, gw_stretch place)
+gw_future *gw_transfer_ask(gw_scope *scope, gw_group *group, size_t from, size_t number,
+                           gw_stretch place)
 {
-    return gw_post_ask(scope, group, from, GW_ARGS(gw_int(scope, (int64_t)place.length)),
-                       place.buffer ? lend(scope, group, place) : NULL);
+    return gw_post_ask(
+        scope, group, from,
+        GW_ARGS(gw_int(scope, (int64_t)place.length), gw_int(scope, (int64_t)number)),
+        place.buffer ? lend(scope, group, place) : NULL);
 }
 
 gw_stretch gw_transfer_take(gw_scope *scope, gw_group *group, gw_future *asked, gw_stretch place)
@@ -71,16 +74,30 @@ gw_stretch gw_transfer_take(gw_scope *scope, gw_group *group, gw_future *asked, 
     return place;
 }
 
-void gw_transfer_give(gw_scope *scope, gw_group *group, size_t to, gw_stretch bytes)
+/* A node that has no memory for a letter refuses it unread. The next may be for as many bytes, but
+ * they would land on others that the getter is still using. */
+static void check_asked(gw_scope *scope, gw_group *group, size_t by, gw_args content, size_t number,
+                        size_t length)
+{
+    bool is_sound = content.count == 2 && gw_kind_of(content.items[0]) == GW_INT &&
+                    gw_kind_of(content.items[1]) == GW_INT;
+    if (is_sound && gw_as_int(scope, content.items[1]) > (int64_t)number)
+        gw_fail(scope, GW_ERR_NO_MEMORY, "there was no memory for a request from %s",
+                GW_SHOW_RANK(group, by));
+    else if (!is_sound || gw_as_int(scope, content.items[0]) != (int64_t)length ||
+             gw_as_int(scope, content.items[1]) != (int64_t)number)
+        gw_fail(scope, GW_ERR_PROTOCOL, "%s did not ask for the next %zu bytes",
+                GW_SHOW_RANK(group, by), length);
+}
+
+void gw_transfer_give(gw_scope *scope, gw_group *group, size_t to, size_t number, gw_stretch bytes)
 {
     gw_scope giving; /* so that nothing holds the bytes for longer than the channel does */
     gw_scope_init_child(&giving, scope);
     gw_args content;
     gw_request *letter = gw_post_read(&giving, group, to, &content);
-    if (letter && (content.count != 1 || gw_kind_of(content.items[0]) != GW_INT ||
-                   gw_as_int(&giving, content.items[0]) != (int64_t)bytes.length))
-        gw_fail(&giving, GW_ERR_PROTOCOL, "%s did not ask for the next %zu bytes",
-                GW_SHOW_RANK(group, to), bytes.length);
+    if (letter)
+        check_asked(&giving, group, to, content, number, bytes.length);
     gw_layout layout = {GW_U8, GW_DEVICE_CPU, 1, {(int64_t)bytes.length}};
     gw_buffer *slice = gw_ok(&giving) ? lend(&giving, group, bytes) : NULL;
     gw_tensor *piece = slice ? gw_tensor_over(&giving, &layout, slice) : NULL;

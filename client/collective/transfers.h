@@ -17,13 +17,15 @@ static inline char *gw_stretch_bytes(gw_stretch stretch)
     return stretch.buffer->bytes + stretch.offset;
 }
 
-/* For as many bytes as the place has, which are not 0. */
-gw_future *gw_transfer_ask(gw_scope *scope, gw_group *group, size_t from, gw_stretch place);
+/* For as many bytes as the place has, which are not 0. Both sides number what passes between
+ * them in a collective, from 0. */
+gw_future *gw_transfer_ask(gw_scope *scope, gw_group *group, size_t from, size_t number,
+                           gw_stretch place);
 /* Waits until they are in the place. If that has no buffer, gives one that the future holds. */
 gw_stretch gw_transfer_take(gw_scope *scope, gw_group *group, gw_future *asked, gw_stretch place);
 
 /* Waits to be asked, and sends them with no copy. */
-void gw_transfer_give(gw_scope *scope, gw_group *group, size_t to, gw_stretch bytes);
+void gw_transfer_give(gw_scope *scope, gw_group *group, size_t to, size_t number, gw_stretch bytes);
 
 /* A getter says when it has all that it asked for. That acknowledges it too, so the giver's channel
  * lets go of it. */

@@ -18,11 +18,11 @@ def answer(*numbers, size=None, **changes):
 
 
 class Groups(ServerTest):
-    def form(self):
+    def form(self, size=2):
         """Returns a new client, and the server's number for their group."""
         client = self.member()
         client.functions["gw.group.letter"] = client.functions["gw.group.broken"] = lambda *_: None
-        client.run = client.start("bench.reduce", 2)
+        client.run = client.start("bench.reduce", size)
         ids = [client.id, FIRST_NODE]
         own = [OWN_NUMBER, zlib.crc32(struct.pack("<2I", *ids))]
         said = client.call("gw.barrier", ids, own, GROUP_TAG)
@@ -56,6 +56,13 @@ class Groups(ServerTest):
                 client.tell(FIRST_NODE, "gw.group.letter", number, 0, 1, *content)
                 self.assertEqual(self.heard(client, "gw.group.broken", 1)[:2], [OWN_NUMBER, 1])
                 client.call("gw.store.leave", ticket=0)
+
+    def test_an_ask_is_not_answered_in_place_of_one_that_was_lost(self):
+        client, number = self.form(1 << 18)
+        client.tell(FIRST_NODE, "gw.group.letter", number, 0, 1, answer(size=1 << 18, brings=0))
+        client.start("gw.group.letter", number, 0, 1, 1 << 19, 1)
+        text = self.heard(client, "gw.group.broken", 1)[-1]
+        self.assertIn("no memory for a request from rank 0", text)
 
     def test_only_a_member_can_write_as_its_rank(self):
         member, number = self.form()
