@@ -65,6 +65,9 @@ static void destroy_context(void *self)
     gw_dict_clear(&context->passes, gw_pass_destroy);
     gw_dict_clear(&context->holders, gw_node_set_destroy);
     gw_tape_clear(&context->tape);
+    for (size_t i = 0; i < context->at_end.count; i++)
+        context->at_end.items[i].release(context->at_end.items[i].data);
+    GW_CLEAR(context->at_end);
     if (context->node)
         state_of(context->node)->alive--;
     gw_object_release(context->node);
@@ -137,6 +140,30 @@ gw_context *gw_context_of(gw_scope *scope)
     if (gw_ok(scope) && !scope->context)
         gw_fail(scope, GW_ERR_INVALID, "the scope has no autograd context: set .record_gradients");
     return gw_ok(scope) ? scope->context : NULL;
+}
+
+gw_context_id gw_current_context(const gw_scope *scope)
+{
+    const gw_context *context = scope ? scope->context : NULL;
+    return context ? (gw_context_id){(uint32_t)context->id.node, context->id.number}
+                   : (gw_context_id){0};
+}
+
+void gw_at_context_end(gw_scope *scope, void (*release)(void *data), void *data)
+{
+    if (!release) {
+        gw_fail(scope, GW_ERR_INVALID, "the function to call at the context's end is NULL");
+        return;
+    }
+    gw_context *context = gw_context_of(scope);
+    if (context) {
+        pthread_mutex_lock(&context->lock);
+        if (!GW_PUSH(context->at_end, (gw_context_cleanup){release, data}))
+            gw_scope_no_memory(scope);
+        pthread_mutex_unlock(&context->lock);
+    }
+    if (!gw_ok(scope))
+        release(data);
 }
 
 bool gw_context_lock_backward(gw_scope *scope, gw_context *context)

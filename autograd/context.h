@@ -11,6 +11,11 @@
 
 typedef GW_ARRAY(uint32_t) gw_node_set;
 
+typedef struct gw_context_cleanup {
+    void (*release)(void *data);
+    void *data;
+} gw_context_cleanup;
+
 typedef struct gw_context {
     gw_object object;
     gw_node *node; /* held; NULL if the context is for this process alone */
@@ -20,6 +25,7 @@ typedef struct gw_context {
     pthread_mutex_t lock;
     gw_tape tape;
     gw_node_set callees, callers;
+    GW_ARRAY(gw_context_cleanup) at_end;
     gw_dict holders; /* on the opener, by a named leaf's name: the gw_node_set with its gradients */
 
     /* Held while gradients are computed, and before `lock`. It also guards the entries' saved

@@ -193,12 +193,18 @@ gw_value *gw_custom_gradient(gw_scope *scope, const gw_entry *entry, gw_value *s
     return gathered(scope, entry->custom->gives_list, gw_row_args(&gradients));
 }
 
+bool gw_retains_graph(const gw_scope *scope)
+{
+    return scope && scope->retains_graph;
+}
+
 gw_args gw_custom_backward(gw_scope *scope, const gw_entry *entry, gw_args saved,
                            gw_value *gradient)
 {
     const gw_custom *custom = entry->custom;
     gw_scope aside;
     gw_scope_init_aside(&aside, scope);
+    aside.retains_graph = scope->retains_graph;
     gw_value *kept = gathered(&aside, custom->saves_list, saved);
     gw_value *list = kept ? custom->op.backward(&aside, kept, gradient, custom->op.data) : NULL;
     return gw_accept_gradients(scope, entry, gw_scope_leave_child(&aside, scope, list));

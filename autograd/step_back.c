@@ -73,6 +73,7 @@ void gw_step_back(gw_scope *scope, gw_entry *entry, gw_value *gradient, bool ret
 {
     gw_scope step; /* its temporaries end with it */
     gw_scope_init_child(&step, scope);
+    step.retains_graph = retains_graph;
     if (entry->kind == GW_ENTRY_OUTPUT) {
         gw_gradient_add(&step, &totals[entry->inputs[0]->index],
                         gw_custom_share(&step, entry, gradient));

@@ -12,6 +12,7 @@ void gw_scope_init(gw_scope *scope, gw_node *node, gw_spans *spans)
     scope->spans = spans;
     scope->deadline = GW_NEVER;
     scope->has_deadline = scope->is_tasks_own = scope->is_step = scope->is_in_step = false;
+    scope->retains_graph = false;
     scope->traces = 0;
     scope->task = (gw_id){0};
     scope->owned.items = NULL;

@@ -31,6 +31,7 @@ struct gw_scope {
     bool has_deadline;        /* otherwise each call gets the node's timeout */
     bool is_tasks_own;        /* it is the very scope that a function or a continuation was given */
     bool is_step, is_in_step; /* of training: itself, and itself or a scope around it */
+    bool retains_graph;       /* it is a custom op's, in a backward pass that does */
     uint8_t traces;           /* those that want its work in particular */
     gw_id task;               /* the call or continuation that it works for; zeros for none */
     GW_ARRAY(void *) owned;

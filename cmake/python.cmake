@@ -22,10 +22,11 @@ if(SKBUILD)
     install(TARGETS gradwire_python DESTINATION gradwire)
     install(TARGETS gradwire_command DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()
-    file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/gradwire
+    file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/gradwire
          python/gradwire/*.py)
-    file(MAKE_DIRECTORY ${package})
     foreach(module ${modules})
+        get_filename_component(folder ${package}/${module} DIRECTORY)
+        file(MAKE_DIRECTORY ${folder})
         file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/gradwire/${module} ${package}/${module} SYMBOLIC)
     endforeach()
 endif()

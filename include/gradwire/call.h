@@ -19,11 +19,12 @@
  * Threads: runs on the node's threads, many at once. It may make calls and wait for them. */
 typedef gw_value *gw_function(gw_scope *scope, gw_args args, void *data);
 
-/* Offers a function to the job. Names are UTF-8, and those that start with "gw." are the
- * library's. `data` must stay valid until the node is closed. Safe from any thread. */
+/* Offers a function to the job. Names are UTF-8 with no '#', and those that start with "gw." are
+ * the library's. `data` must stay valid until the node is closed. Safe from any thread. */
 GW_API gw_status gw_register(gw_node *node, const char *name, gw_function *function, void *data);
 
-/* Runs `function` on the node named `to` and waits for the result. */
+/* Runs `function` on the node named `to` and waits for the result. Here and wherever a function is
+ * called, its name may be followed by '#' and a remark, which traces and errors show. */
 GW_API gw_value *gw_call(gw_scope *scope, const char *to, const char *function, gw_args args);
 
 /* Starts the call.

@@ -54,4 +54,24 @@ GW_API void gw_hook_op(gw_scope *scope, gw_value *result, gw_op_hook *hook, void
  * gets the tensor back, in its type and shape, from unpack. Two NULLs end it. */
 GW_API void gw_hook_saved(gw_scope *scope, gw_transform *pack, gw_transform *unpack, void *data);
 
+/* The rest let another autograd engine go back through its own part of the graph. Its custom ops
+ * take the tensors that arrived and give those that are to leave, and it keeps its own leaves'
+ * gradients by the context's id. */
+
+typedef struct gw_context_id {
+    uint32_t node;   /* the id of the peer that opened it */
+    uint64_t number; /* which that never uses again; 0 for no context */
+} gw_context_id;
+
+/* The same on every node that the scope's context reaches. */
+GW_API gw_context_id gw_current_context(const gw_scope *scope);
+
+/* Has `release` called once the scope's context has closed on this node, and no work here uses it.
+ * That happens exactly once, even if this fails, but on any thread, so it must not wait or use the
+ * library. */
+GW_API void gw_at_context_end(gw_scope *scope, void (*release)(void *data), void *data);
+
+/* In a custom op's backward: whether this pass has .retain_graph. */
+GW_API bool gw_retains_graph(const gw_scope *scope);
+
 #endif

@@ -34,9 +34,10 @@ typedef struct gw_node_options {
     int64_t trace_every;
     bool trace_details;
     gw_role role;
-    int rank;           /* among the nodes of its role; -1 takes the lowest that is free */
-    int servers;        /* how many the job has, or 0 if they come and go */
-    int workers;        /* likewise */
+    int rank;              /* among the nodes of its role; -1 takes the lowest that is free */
+    int servers;           /* how many the job has, or 0 if they come and go */
+    int workers;           /* likewise */
+    int functions_at_once; /* at least so many may run, up to 512; see docs/programming.md */
     int64_t timeout_ms; /* for joining, and for each call in a scope with no deadline of its own */
     int64_t silence_ms; /* the first node declares a member dead, or a member it, after this long */
     int64_t budget_bytes; /* for the requests that wait or run here; past it, callers wait */

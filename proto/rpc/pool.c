@@ -219,6 +219,8 @@ bool gw_pool_start(gw_node *node, gw_error *error)
     gw_pool *pool = &node->pool;
     size_t by_cores = 2 * (size_t)gw_core_count();
     pool->capacity = by_cores > LEAST_CAPACITY ? by_cores : LEAST_CAPACITY;
+    if (pool->capacity < node->settings.functions_at_once)
+        pool->capacity = node->settings.functions_at_once;
     pool->epoll = epoll_create1(EPOLL_CLOEXEC);
     pool->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pool->has_started = true;

@@ -41,6 +41,9 @@ gw_status gw_register(gw_node *node, const char *name, gw_function *function, vo
     if (strncmp(name, "gw.", 3) == 0)
         gw_error_set(&error, GW_ERR_INVALID, "'%s': names that start with \"gw.\" are reserved",
                      name);
+    else if (strchr(name, '#'))
+        gw_error_set(&error, GW_ERR_INVALID, "'%s': a '#' in a name starts a caller's remark",
+                     name);
     else if (!function)
         gw_error_set(&error, GW_ERR_INVALID, "the function for '%s' is NULL", name);
     else
@@ -312,7 +315,8 @@ void gw_request_arrived(gw_decoder *decoder, const gw_delivery *delivery,
     read_request(request, decoder, delivery, fields);
 
     pthread_mutex_lock(&node->lock);
-    request->offering = gw_dict_get(&node->functions, gw_text_key(envelope->function));
+    request->offering = gw_dict_get(&node->functions,
+                                    (gw_key){envelope->function, strcspn(envelope->function, "#")});
     if (!request->offering)
         gw_fail(&request->task.scope, GW_ERR_NOT_FOUND,
                 "no function of that name is registered there");

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/spin.h"
 #include "base/text.h"
+#include "proto/rpc/pool.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -179,6 +180,7 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
     check_range("role", given.role, 0, GW_ROLE_COUNT - 1, error);
     check_range("servers", given.servers, 0, GW_MOST_NODES, error);
     check_range("workers", given.workers, 0, GW_MOST_NODES, error);
+    check_range("functions_at_once", given.functions_at_once, 0, GW_MOST_THREADS / 2, error);
     check_range("timeout_ms", given.timeout_ms, 1, INT64_MAX, error);
     check_range("silence_ms", given.silence_ms, SHORTEST_SILENCE_MS, INT64_MAX, error);
     check_range("budget_bytes", given.budget_bytes, 0, LARGEST_BUDGET, error);
@@ -193,6 +195,7 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         .role = given.role,
         .rank = given.rank,
         .expected = {[GW_ROLE_WORKER] = given.workers, [GW_ROLE_SERVER] = given.servers},
+        .functions_at_once = (size_t)given.functions_at_once,
         .timeout_ms = given.timeout_ms,
         .silence_ms = given.silence_ms,
         .is_founder = !given.join,

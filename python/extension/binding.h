@@ -1,7 +1,8 @@
 /* The inside of gradwire._core, which uses the public C API alone. _core.pyi has its outside.
  *
  * Whatever can block is done without the GIL. The library's own threads take the GIL only to run a
- * function, which they may do at leisure. All else that they have for Python goes by the mailbox.
+ * function or a step of a backward pass, which they may do at leisure. All else that they have for
+ * Python goes by the mailbox.
  */
 #pragma once
 
@@ -64,6 +65,10 @@ PyObject *raise_failure(gw_status status);
 /* With `may_lend`, a large array that nothing else can reach is not copied. On failure
  * either the scope has failed or an exception is set. */
 gw_value *from_python(gw_scope *scope, PyObject *object, bool may_lend);
+/* A handle of a tensor over a buffer, which is held until the library has done with it. */
+PyObject *lend_buffer(PyObject *module, PyObject *buffer);
+/* Ends the scope, and gives a handle of the value or else raises. */
+PyObject *end_with_handle(gw_scope *scope, gw_value *value);
 /* Tensors become the arrays' own, and so must be nobody else's. */
 PyObject *to_python(scope_object *root, gw_value *value);
 
@@ -94,7 +99,8 @@ PyObject *wrap_future(scope_object *root, gw_future *future, bool gives_shared);
 /* NULL if it is no future, or has been waited for. */
 gw_future *future_in(PyObject *object);
 
-/* mailbox.c. Any thread may post a letter, and Python's messenger thread then opens and frees it.
+/* mailbox.c. Any thread may post a letter, and one of Python's messenger threads then opens and
+ * frees it.
  */
 typedef struct letter {
     struct letter *next;
@@ -104,7 +110,18 @@ typedef struct letter {
 void post_letter(letter *posted);
 void reset_mailbox(void);
 PyObject *deliver_letters(PyObject *module, PyObject *unused);
+/* True when letters wait because every messenger is held up, and false once the box is closed. */
+PyObject *await_backlog(PyObject *module, PyObject *unused);
 PyObject *close_mailbox(PyObject *module, PyObject *unused);
+/* A letter that holds an object, and perhaps calls it when opened. NULL when out of memory. */
+void *parcel_create(PyObject *object, bool is_called);
+void post_parcel(void *made);
+
+/* contexts.c */
+PyObject *open_context(PyObject *object, PyObject *unused);
+PyObject *identify_context(PyObject *object, PyObject *unused);
+PyObject *call_at_context_end(PyObject *object, PyObject *callback);
+PyObject *record_op(PyObject *object, PyObject *args);
 
 /* serve.c. The offer is a tuple: the root, and a Python function of a scope and a list. */
 gw_value *serve_in_python(gw_scope *scope, gw_args args, void *offer);

@@ -37,35 +37,17 @@ static bool has_memory_to_itself(PyObject *array)
     return is_alone;
 }
 
-typedef struct loan {
-    letter notice;
-    PyObject *array; /* held */
-} loan;
-
-static void end_loan(letter *notice)
-{
-    Py_DECREF(((loan *)notice)->array);
-}
-
-static void post_loan(void *ended)
-{
-    post_letter(ended);
-}
-
 static gw_value *from_view(gw_scope *scope, PyObject *array, const Py_buffer *view, gw_dtype dtype,
-                           bool may_lend)
+                           bool lends)
 {
     int64_t dims[PyBUF_MAX_NDIM];
     for (int i = 0; i < view->ndim; i++)
         dims[i] = view->shape[i];
     gw_shape shape = {(size_t)view->ndim, dims};
-    loan *lent = may_lend && view->len >= LEAST_LENT_BYTES &&
-                         !((uintptr_t)view->buf % sizeof(double)) && has_memory_to_itself(array)
-                     ? malloc(sizeof *lent)
-                     : NULL;
-    if (lent) {
-        *lent = (loan){{NULL, end_loan}, Py_NewRef(array)};
-        return gw_tensor_lend(scope, dtype, shape, view->buf, post_loan, lent);
+    if (lends && !((uintptr_t)view->buf % sizeof(double))) {
+        void *loan = parcel_create(array, false);
+        return loan ? gw_tensor_lend(scope, dtype, shape, view->buf, post_parcel, loan)
+                    : gw_fail(scope, GW_ERR_NO_MEMORY, "out of memory");
     }
     PyThreadState *state = view->len >= LEAST_UNLOCKED_BYTES ? PyEval_SaveThread() : NULL;
     gw_value *tensor = gw_tensor_from(scope, dtype, shape, view->buf);
@@ -150,7 +132,8 @@ static gw_value *from_other(gw_scope *scope, PyObject *object, bool may_lend, in
     if ((PyObject *)Py_TYPE(object) == hooks.array_class &&
         PyObject_GetBuffer(object, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) == 0) {
         bool fits = dtype_of(&view, &dtype);
-        gw_value *tensor = fits ? from_view(scope, object, &view, dtype, may_lend) : NULL;
+        bool lends = may_lend && view.len >= LEAST_LENT_BYTES && has_memory_to_itself(object);
+        gw_value *tensor = fits ? from_view(scope, object, &view, dtype, lends) : NULL;
         PyBuffer_Release(&view);
         if (fits)
             return tensor;
@@ -191,6 +174,21 @@ static gw_value *convert(gw_scope *scope, PyObject *object, bool may_lend, int d
     if ((PyObject *)Py_TYPE(object) == hooks.sparse_class)
         return from_sparse(scope, object, depth);
     return from_other(scope, object, may_lend, depth);
+}
+
+PyObject *lend_buffer(PyObject *module, PyObject *buffer)
+{
+    (void)module;
+    Py_buffer view;
+    gw_dtype dtype;
+    if (PyObject_GetBuffer(buffer, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0)
+        return NULL;
+    gw_scope *scope = gw_scope_begin(NULL, NULL);
+    gw_value *tensor = dtype_of(&view, &dtype)
+                           ? from_view(scope, buffer, &view, dtype, true)
+                           : gw_fail(scope, GW_ERR_INVALID, "no tensor has that type of element");
+    PyBuffer_Release(&view);
+    return end_with_handle(scope, tensor);
 }
 
 gw_value *from_python(gw_scope *scope, PyObject *object, bool may_lend)

@@ -89,6 +89,24 @@ static PyObject *cancel(PyObject *object, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+/* Of a promise. One that has been cancelled, or whose node has closed, stays as it is. */
+static PyObject *complete(PyObject *object, PyObject *result)
+{
+    future_object *self = (future_object *)object;
+    gw_scope *scope = begin_operation(self->root, Py_None);
+    if (!scope)
+        return NULL;
+    gw_value *value = from_python(scope, result, false);
+    gw_status status = gw_scope_status(scope);
+    if (value)
+        gw_complete(self->future, value);
+    else
+        gw_complete_with_error(self->future, status ? status : GW_ERR_FAILED, "%s",
+                               status ? gw_last_error() : "its result cannot be sent");
+    gw_scope_end(scope);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 typedef struct watch {
     letter notice;
     gw_future *watched, *sequel; /* kept */
@@ -155,11 +173,9 @@ static void free_future(PyObject *object)
 }
 
 static PyMethodDef methods[] = {
-    {"result", wait_for_result, METH_O, NULL},
-    {"done", is_done, METH_NOARGS, NULL},
-    {"cancel", cancel, METH_NOARGS, NULL},
-    {"when_done", when_done, METH_O, NULL},
-    {NULL, NULL, 0, NULL},
+    {"result", wait_for_result, METH_O, NULL}, {"done", is_done, METH_NOARGS, NULL},
+    {"cancel", cancel, METH_NOARGS, NULL},     {"complete", complete, METH_O, NULL},
+    {"when_done", when_done, METH_O, NULL},    {NULL, NULL, 0, NULL},
 };
 
 PyType_Spec future_spec = {

@@ -88,6 +88,8 @@ static PyMethodDef functions[] = {
     {"configure", configure, METH_VARARGS, NULL},
     {"create_node", create_node, METH_VARARGS, NULL},
     {"deliver_letters", deliver_letters, METH_NOARGS, NULL},
+    {"await_backlog", await_backlog, METH_NOARGS, NULL},
+    {"lend", lend_buffer, METH_O, NULL},
     {"close_mailbox", close_mailbox, METH_NOARGS, NULL},
     {"stop_serving", stop_serving, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -10,10 +10,10 @@ PyObject *create_node(PyObject *module, PyObject *args)
     int role;
     int encrypts;
     int64_t timeout_ms;
-    if (!PyArg_ParseTuple(args, "OzzzzzzziiiipO", &job, &options.join, &options.listen,
+    if (!PyArg_ParseTuple(args, "OzzzzzzziiiiipO", &job, &options.join, &options.listen,
                           &options.advertise, &options.name, &options.key, &options.trace_file,
                           &options.tensorboard, &role, &options.rank, &options.servers,
-                          &options.workers, &encrypts, &timeout) ||
+                          &options.workers, &options.functions_at_once, &encrypts, &timeout) ||
         !read_timeout(timeout, &timeout_ms))
         return NULL;
     options.role = (gw_role)role;

@@ -131,6 +131,11 @@ static gw_value *describe_node(gw_scope *scope, gw_node *node)
                        gw_int(scope, gw_node_rank(node)), gw_string(scope, gw_node_address(node))));
 }
 
+static gw_value *describe_peer(gw_scope *scope, const gw_peer *peer)
+{
+    return gw_list(scope, GW_ARGS(gw_string(scope, peer->name), gw_int(scope, peer->rank)));
+}
+
 #define FILE_OPTIONS &GW_FILE_OPTIONS(.vocabulary = VALUE_OR_NULL(2), .tensor = TEXT_OR_NULL(3))
 #define THEN_NIL(work) ((work), gw_nil(scope))
 
@@ -148,6 +153,13 @@ static gw_value *describe_node(gw_scope *scope, gw_node *node)
     X(fetch_async, start, true, gw_fetch_async(scope, ARG(0)))                                     \
     X(owner, run, false, gw_string(scope, gw_owner(scope, ARG(0))))                                \
     X(call_method, run, false, gw_call_method(scope, ARG(0), TEXT(1), ITEMS(2)))                   \
+    X(local, run, true, gw_local(scope, ARG(0)))                                                   \
+    X(promise, start, false, gw_promise(scope))                                                    \
+    X(require_grad, run, false, gw_require_grad(scope, ARG(0)))                                    \
+    X(backward, run, false, THEN_NIL(gw_backward_from(scope, ITEMS(0),                             \
+        &GW_BACKWARD_OPTIONS(.retain_graph = FLAG(1)))))                                           \
+    X(peer_named, run, false, describe_peer(scope, gw_peer_named(scope, TEXT(0))))                 \
+    X(worker_at, run, false, describe_peer(scope, gw_peer_at(scope, GW_ROLE_WORKER, RANK(0))))     \
     X(describe, run, false, describe_node(scope, subject))                                         \
     X(count, run, false, gw_int(scope, gw_node_count(subject, (gw_role)INTEGER(0))))               \
     X(barrier, run, false, THEN_NIL(gw_barrier(scope, ARG(0))))                                    \

@@ -173,6 +173,12 @@ static PyObject *fail(PyObject *object, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *ask_if_serving(PyObject *root, PyObject *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(is_serving((scope_object *)root));
+}
+
 static void free_scope(PyObject *object)
 {
     scope_object *self = (scope_object *)object;
@@ -188,8 +194,13 @@ static PyMethodDef methods[] = {
     {"nest", nest, METH_VARARGS, NULL},
     {"end", end, METH_NOARGS, NULL},
     {"fail", fail, METH_VARARGS, NULL},
+    {"open_context", open_context, METH_NOARGS, NULL},
+    {"context", identify_context, METH_NOARGS, NULL},
+    {"at_context_end", call_at_context_end, METH_O, NULL},
+    {"record", record_op, METH_VARARGS, NULL},
     {"register", register_function, METH_VARARGS, NULL},
     {"join", join_job, METH_NOARGS, NULL},
+    {"is_serving", ask_if_serving, METH_NOARGS, NULL},
     {"wait", wait_for_end, METH_NOARGS, NULL},
     {"close", close_node, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

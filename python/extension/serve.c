@@ -72,11 +72,12 @@ gw_value *serve_in_python(gw_scope *scope, gw_args args, void *offer)
         PyGILState_Ensure();
     has_python_state = true;
     scope_object *root = (scope_object *)PyTuple_GetItem(offer, 0);
+    const scope_object *outer = served_root; /* a function may run a backward pass */
     served_root = root;
     running++;
     gw_value *value = call(scope, args, root, PyTuple_GetItem(offer, 1));
     running--;
-    served_root = NULL;
+    served_root = outer;
     PyGILState_Release(before);
     return value;
 }

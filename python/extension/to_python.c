@@ -9,6 +9,13 @@ static handle_object *wrap_value(gw_value *value)
     return handle;
 }
 
+PyObject *end_with_handle(gw_scope *scope, gw_value *value)
+{
+    PyObject *handle = value ? (PyObject *)wrap_value(value) : NULL;
+    gw_status status = gw_scope_end(scope);
+    return handle ? handle : raise_failure(status);
+}
+
 /* Letting go of a reference sends a message, but never waits. */
 static void free_handle(PyObject *object)
 {

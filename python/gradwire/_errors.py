@@ -20,7 +20,7 @@ class Outcome(enum.Enum):
     UNKNOWN = 2
 
 
-class Error(Exception):
+class Error(RuntimeError):
     """Any failure of gradwire's. `status` is the number of its gw_status."""
 
     status: int = _FAILED

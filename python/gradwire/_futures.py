@@ -29,7 +29,7 @@ class Future(Generic[T]):
         self._inner.cancel()
 
     def add_done_callback(self, callback: Callable[["Future[T]"], object]) -> None:
-        """All callbacks share one thread, so they must not wait."""
+        """Callbacks take turns on one thread. One that waits holds up the rest for 40 ms at most."""
         self._inner.when_done(lambda: callback(self))
 
     def __await__(self) -> Generator[Any, None, T]:

@@ -31,6 +31,7 @@ class Node:
         advertise: str | None = None,
         servers: int = 0,
         workers: int = 0,
+        functions_at_once: int = 0,
         key: str | None = None,
         encrypt: bool = False,
         timeout: float | None = None,
@@ -52,6 +53,7 @@ class Node:
             -1 if rank is None else rank,
             servers,
             workers,
+            functions_at_once,
             encrypt,
             timeout,
         )

@@ -1,10 +1,12 @@
-"""What a process has one of: the messenger thread, and the order in which things end at exit."""
+"""What a process has one of: the messenger threads, and the order in which things end at exit."""
 
 import atexit
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from ._values import Sparse, make_array, simplify
 _MOST_EXIT_SECONDS = 5
 
 _lock = threading.Lock()
-_messenger: threading.Thread | None = None
+_supervisor: threading.Thread | None = None
 _closers: list[Callable[[], None]] = []
 
 
@@ -30,12 +32,12 @@ def prepare() -> None:
 
 
 def remember(close: Callable[[], None]) -> None:
-    global _messenger
+    global _supervisor
     with _lock:
         _closers.append(close)
-        if not _messenger:
-            _messenger = threading.Thread(target=_run_messenger, name="gradwire", daemon=True)
-            _messenger.start()
+        if not _supervisor:
+            _supervisor = threading.Thread(target=_supervise, name="gradwire", daemon=True)
+            _supervisor.start()
 
 
 def forget(close: Callable[[], None]) -> None:
@@ -45,28 +47,40 @@ def forget(close: Callable[[], None]) -> None:
 
 
 def _forget_parent() -> None:
-    global _lock, _messenger
-    _lock, _messenger = threading.Lock(), None
+    global _lock, _supervisor
+    _lock, _supervisor = threading.Lock(), None
     _closers.clear()
 
 
-def _run_messenger() -> None:
-    _core.deliver_letters()
+def _supervise() -> None:
+    """Keeps a messenger free to deliver letters, and at exit closes what is open."""
+    messengers: list[threading.Thread] = []
+    is_needed = True
+    while is_needed:
+        messengers = [each for each in messengers if each.is_alive()]
+        with suppress(RuntimeError):  # there can be no more threads for now
+            messenger = threading.Thread(target=_core.deliver_letters, name="gradwire", daemon=True)
+            messenger.start()
+            messengers.append(messenger)
+        is_needed = _core.await_backlog()
     for close in reversed(_closers.copy()):
         try:
             close()
         except Exception as error:
             print(f"gradwire: at exit: {error}", file=sys.stderr)
+    deadline = time.monotonic() + _MOST_EXIT_SECONDS
+    for messenger in messengers:
+        messenger.join(max(deadline - time.monotonic(), 0))
 
 
 def _close_all() -> None:
-    """The messenger does it, so that a function which never returns can be left behind."""
-    if not _messenger:
+    """The supervisor does it, so that a function which never returns can be left behind."""
+    if not _supervisor:
         return
     _core.stop_serving()
     _core.close_mailbox()
-    while _messenger.is_alive():
-        _messenger.join(_MOST_EXIT_SECONDS)
+    while _supervisor.is_alive():
+        _supervisor.join(_MOST_EXIT_SECONDS)
         if _core.stop_serving():
             print("gradwire: exiting while a registered function is still running", file=sys.stderr)
             return

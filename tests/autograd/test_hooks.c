@@ -293,6 +293,55 @@ RECORDING_TEST(a_custom_op_may_run_a_pass_of_its_own_and_its_mistakes_are_named)
                           GW_ARGS(x)));
 }
 
+static gw_value *pass_through(gw_scope *scope, gw_args args, gw_value **saved, void *unused)
+{
+    (void)saved, (void)unused;
+    return gw_arg(scope, args, 0);
+}
+
+static gw_value *note_retention(gw_scope *scope, gw_value *saved, gw_value *gradient, void *retains)
+{
+    (void)saved;
+    *(bool *)retains = gw_retains_graph(scope);
+    return gw_list(scope, GW_ARGS(gradient));
+}
+
+static void count_release(void *releases)
+{
+    ++*(int *)releases;
+}
+
+TEST(another_engine_learns_a_contexts_id_its_end_and_what_a_pass_retains)
+{
+    int releases = 0;
+    assert_int_equal(gw_current_context(scope).number, 0);
+    assert_fails(GW_ERR_INVALID, "no autograd context",
+                 gw_at_context_end(trial, count_release, &releases));
+    assert_int_equal(releases, 1);
+
+    gw_scope *step = begin_recording(scope);
+    gw_scope *inner = begin_recording(step);
+    gw_scope *other = begin_recording(scope);
+    assert_int_equal(gw_current_context(inner).number, gw_current_context(step).number);
+    assert_int_not_equal(gw_current_context(other).number, gw_current_context(step).number);
+    gw_at_context_end(inner, count_release, &releases);
+    assert_ok(gw_scope_end(inner));
+    assert_ok(gw_scope_end(other));
+
+    bool retains = false;
+    gw_value *loss = gw_apply(step,
+                              &GW_CUSTOM_OP(.name = "theirs", .forward = pass_through,
+                                            .backward = note_retention, .data = &retains),
+                              GW_ARGS(LEAF(step, 1)));
+    gw_backward_from(step, GW_ARGS(loss), &GW_BACKWARD_OPTIONS(.retain_graph = true));
+    assert_true(retains);
+    gw_backward(step, loss);
+    assert_false(retains);
+    assert_int_equal(releases, 1);
+    assert_ok(gw_scope_end(step));
+    assert_int_equal(releases, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +352,7 @@ int main(void)
         cmocka_unit_test(a_custom_op_with_several_results_gets_zeros_for_the_unused),
         cmocka_unit_test(the_gradient_check_passes_a_right_op_and_names_what_is_wrong_with_another),
         cmocka_unit_test(a_custom_op_may_run_a_pass_of_its_own_and_its_mistakes_are_named),
+        cmocka_unit_test(another_engine_learns_a_contexts_id_its_end_and_what_a_pass_retains),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

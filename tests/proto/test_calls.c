@@ -14,6 +14,16 @@ TEST(a_node_reaches_every_other_and_itself)
     assert_int_equal(gw_node_rank(scope->node), 0);
 }
 
+TEST(a_remark_after_a_functions_name_shows_in_errors_and_changes_nothing_else)
+{
+    assert_string_equal(gw_as_string(scope, gw_call(scope, "server0", "name#why", GW_NO_ARGS)),
+                        "server0");
+    assert_fails(GW_ERR_INVALID, "gw.relu#layer 3",
+                 gw_call(trial, "server0", "gw.relu#layer 3", GW_NO_ARGS));
+    assert_fails(GW_ERR_NOT_FOUND, "#name", gw_call(trial, "server0", "#name", GW_NO_ARGS));
+    assert_error(gw_register(scope->node, "a#b", NULL, NULL), GW_ERR_INVALID, "remark");
+}
+
 TEST(every_kind_of_value_arrives_intact)
 {
     gw_value *tensor = gw_cast(scope, FLOATS(scope, GW_SHAPE(1, 2), 1, 2), GW_U8);
@@ -255,6 +265,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_node_reaches_every_other_and_itself),
+        cmocka_unit_test(a_remark_after_a_functions_name_shows_in_errors_and_changes_nothing_else),
         cmocka_unit_test(every_kind_of_value_arrives_intact),
         cmocka_unit_test(dense_and_sparse_tensors_inside_containers_arrive_and_can_be_mapped_over),
         cmocka_unit_test(tensors_of_sizes_around_every_boundary_arrive_intact),

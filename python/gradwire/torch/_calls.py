@@ -1,0 +1,144 @@
+"""Calls of Python's functions by name: making them, and answering them."""
+
+import array
+import itertools
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+
+from .. import _core
+from .._errors import ClosedError, InvalidError
+from .._references import Reference
+from ._failures import Failure
+from ._futures import CallFuture
+from ._graph import Share, current_share, share_in
+from ._messages import Parts, large_memories, pack, seal, unpack
+from ._runtime import Runtime, Worker
+
+# The name that PyTorch gives it, so that functions with either decorator work.
+DEFERS = "_wrapped_async_rpc_function"
+_LONGEST_REMARK = 100
+
+Call = tuple[Callable[..., Any], Any, Any]  # with its arguments and its keywords
+Reply = Callable[[Any, Share | None], Parts | _core.Handle]
+
+
+class Kept(array.array):  # type: ignore[type-arg]
+    """Holds an object for as long as gradwire holds this, its number, as a reference's value."""
+
+    value: Any
+    _numbers = itertools.count()
+    _all: weakref.WeakValueDictionary[int, "Kept"] = weakref.WeakValueDictionary()
+
+    @classmethod
+    def token_for(cls, value: Any) -> _core.Handle:
+        kept = cls("q", [next(cls._numbers)])
+        kept.value = value
+        cls._all[kept[0]] = kept
+        return _core.lend(kept)
+
+    @classmethod
+    def value_of(cls, reference: Reference, timeout: float | None) -> Any:
+        token = reference._node._run("local", reference._handle, timeout=timeout)
+        return cls._all[token.item()].value
+
+
+def _request(
+    runtime: Runtime, operation: str, style: str, to: Worker, call: Call, timeout: float
+) -> Any:
+    function = call[0]
+    if not callable(function):
+        raise TypeError(f"the function should be callable, and {function!r} is not")
+    remark = str(getattr(function, "__qualname__", None) or type(function).__qualname__)
+    if not (remark.isascii() and remark.isprintable()):
+        remark = ascii(remark)
+    node, name = runtime.node_of(to), f"{style}#{remark[:_LONGEST_REMARK]}"
+    parts = seal(pack(call, current_share.get()), sender_waits=operation == "call")
+    scope = runtime.job._scope.get()
+    return scope.run(operation, None, runtime.seconds(timeout), (node, name, parts))
+
+
+def call_and_wait(
+    runtime: Runtime, to: Worker, call: Call, timeout: float, style: str = "torch.rpc_sync"
+) -> Any:
+    outcome = unpack(_request(runtime, "call", style, to, call, timeout), current_share.get())
+    if isinstance(outcome, Failure):
+        outcome.throw()
+    return outcome
+
+
+def start_call(runtime: Runtime, to: Worker, call: Call, timeout: float) -> CallFuture[Any]:
+    started = _request(runtime, "call_async", "torch.rpc_async", to, call, timeout)
+    return CallFuture(runtime, started, current_share.get())
+
+
+def create_remotely(runtime: Runtime, to: Worker, call: Call, timeout: float) -> Reference:
+    reference: Reference = _request(runtime, "remote", "torch.remote", to, call, timeout)
+    return reference
+
+
+def _keep(outcome: Any, share: Share | None) -> _core.Handle:
+    return Kept.token_for(outcome)
+
+
+def _run(runtime: Runtime, request: Parts, share: Share | None, reply: Reply) -> Any:
+    """Gives the reply, or a promise of it."""
+    try:
+        function, args, kwargs = unpack(request, share)
+        result = function(*args, **kwargs)
+        if not hasattr(function, DEFERS):
+            return reply(result, share)
+        if not isinstance(result, torch._C.Future):
+            raise InvalidError(f"an async_execution function must return a Future, not {result!r}")
+        return _promise(runtime, result, share, reply)
+    except BaseException as error:
+        return reply(Failure(error, runtime.me), None)
+
+
+def _promise(runtime: Runtime, future: Any, share: Share | None, reply: Reply) -> _core.Future:
+    promise: _core.Future = runtime.job._run("promise")
+    # PyTorch may keep the callback for as long as the future, but that must not hold the context.
+    scopes = [runtime.job._scope.get().nest(None, None, False)] if share else []
+
+    def answer(done: Any) -> Any:
+        try:
+            if not share:
+                return reply(done.wait(), None)
+            with share.entered(scopes.pop()):
+                return reply(done.wait(), share)
+        except BaseException as error:
+            return reply(Failure(error, runtime.me), None)
+
+    def complete(done: Any) -> None:
+        parts = answer(done)
+        with suppress(ClosedError):
+            promise.complete(seal(parts) if isinstance(parts, list) else parts)
+
+    future.add_done_callback(complete)
+    return promise
+
+
+def _serve(runtime: Runtime, reply: Reply, scope: _core.Scope, request: Parts) -> Any:
+    share = share_in(runtime, scope)
+    if share:
+        with share.entered(scope):
+            answer = _run(runtime, request, share, reply)
+    else:
+        before = runtime.job._scope.set(scope)
+        try:
+            answer = _run(runtime, request, None, reply)
+        finally:
+            runtime.job._scope.reset(before)
+    if isinstance(answer, list) and len(answer) > 1:  # now that the function's own tensors are gone
+        seal(answer, arrived=large_memories(request))
+    return answer
+
+
+def offer(runtime: Runtime) -> None:
+    for style in "torch.rpc_sync", "torch.rpc_async", "torch.to_here":
+        runtime.job._root.register(style, partial(_serve, runtime, pack))
+    runtime.job._root.register("torch.remote", partial(_serve, runtime, _keep))

@@ -1,0 +1,205 @@
+"""In place of torch.distributed.optim."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+
+from .._errors import InvalidError
+from . import _runtime, _weights, rpc
+from ._graph import share_by_id
+from ._rref import RRef
+
+__all__ = ["DistributedOptimizer"]
+
+State = dict[str, Any]
+
+
+class _Part:
+    """The optimizer of the parameters that one worker owns."""
+
+    def __init__(self, kind: Any, rrefs: list[RRef[Any]], args: Any, kwargs: Any) -> None:
+        self._parameters: list[torch.Tensor] = [rref.local_value() for rref in rrefs]
+        self._optimizer = kind(self._parameters, *args, **kwargs)
+
+    def _gradients(self, context_id: int) -> dict[torch.Tensor, torch.Tensor]:
+        """The context's own table. One that never reached this worker has nothing."""
+        share = _runtime.current().shares.get(context_id)
+        return share.gradients if share else {}
+
+    def step(self, context_id: int) -> None:
+        gradients = self._gradients(context_id)
+        with _weights.guard.writing():
+            _weights.spare_graphs(self._parameters)
+            before = [parameter.grad for parameter in self._parameters]
+            try:
+                for parameter in self._parameters:
+                    parameter.grad = gradients.get(parameter)
+                self._optimizer.step()
+            finally:
+                for parameter, gradient in zip(self._parameters, before, strict=True):
+                    parameter.grad = gradient
+
+    def norms(self, context_id: int, norm_type: float) -> list[float]:
+        found = map(self._gradients(context_id).get, self._parameters)
+        elements = [g.coalesce().values() if g.is_sparse else g for g in found if g is not None]
+        return [
+            torch.linalg.vector_norm(each.to(torch.promote_types(each.dtype, torch.float32)), norm_type).item()
+            for each in elements
+            if each.numel()
+        ]
+
+    def _change(self, context_id: int, change: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        gradients = self._gradients(context_id)
+        for parameter in set(self._parameters) & gradients.keys():
+            gradients[parameter] = change(gradients[parameter])
+
+    def scale(self, context_id: int, factor: float) -> None:
+        self._change(context_id, lambda gradient: gradient * factor)
+
+    def clamp(self, context_id: int, limit: float) -> None:
+        def clamped(gradient: torch.Tensor) -> torch.Tensor:
+            if not gradient.is_sparse:
+                return gradient.clamp(-limit, limit)
+            summed = gradient.coalesce().clone()
+            summed.values().clamp_(-limit, limit)
+            return summed
+
+        self._change(context_id, clamped)
+
+    def lr(self) -> Any:
+        return self._optimizer.param_groups[0]["lr"]
+
+    def set_lr(self, lr: float) -> None:
+        with _weights.guard.writing():
+            for group in self._optimizer.param_groups:
+                group["lr"] = lr
+
+    def state_dict(self) -> Any:
+        with _weights.guard:
+            return copy.deepcopy(self._optimizer.state_dict())
+
+    def load_state_dict(self, state: State) -> None:
+        with _weights.guard.writing():
+            self._optimizer.load_state_dict(copy.deepcopy(state))
+
+
+def _create_part(*args: Any) -> RRef[_Part]:
+    return RRef(_Part(*args))
+
+
+def _ask_part(part: RRef[_Part], method: Callable[..., Any], *args: Any) -> Any:
+    return method(part.local_value(), *args)
+
+
+def _on_owners(function: Callable[..., Any], requests: dict[str, tuple[Any, ...]]) -> list[Any]:
+    """All work at once, and have finished before any error is raised."""
+    me = _runtime.current().me.name
+    futures = {
+        owner: rpc.rpc_async(owner, function, args)
+        for owner, args in requests.items()
+        if owner != me
+    }
+    try:
+        own = function(*requests[me]) if me in requests else None
+    finally:
+        for future in futures.values():
+            future.settle()  # type: ignore[attr-defined]
+    return [own if owner == me else futures[owner].wait() for owner in requests]
+
+
+class DistributedOptimizer:
+    """Builds `optimizer_class(parameters, *args, **kwargs)` on each worker that owns any of them.
+
+    A worker's steps take turns. Each leaves other contexts' graphs with the weights they saved."""
+
+    def __init__(
+        self, optimizer_class: Any, params_rref: Iterable[RRef[Any]], *args: Any, **kwargs: Any
+    ) -> None:
+        rrefs = list(params_rref)
+        if not rrefs or not all(isinstance(rref, RRef) for rref in rrefs):
+            raise InvalidError("an optimizer needs one or more parameters, each as an RRef")
+        self._places: dict[str, list[int]] = {}  # in the list, of each owner's
+        for place, rref in enumerate(rrefs):
+            self._places.setdefault(rref.owner_name(), []).append(place)
+        requests = {
+            owner: (optimizer_class, [rrefs[place] for place in places], args, kwargs)
+            for owner, places in self._places.items()
+        }
+        self._parts = dict(zip(requests, _on_owners(_create_part, requests), strict=True))
+
+    def _ask_all(self, method: Callable[..., Any], *args: Any) -> list[Any]:
+        requests = {owner: (part, method, *args) for owner, part in self._parts.items()}
+        return _on_owners(_ask_part, requests)
+
+    def _ask_about(self, context_id: int, method: Callable[..., Any], *args: Any) -> list[Any]:
+        share_by_id(_runtime.current(), context_id)  # or a closed one would seem to be empty
+        return self._ask_all(method, context_id, *args)
+
+    def step(self, context_id: int) -> None:
+        """Applies the context's gradients. A parameter that has none is left as it is."""
+        self._ask_about(context_id, _Part.step)
+
+    def clip_grad_norm_(self, context_id: int, max_norm: float, norm_type: float = 2.0) -> float:
+        """As torch.nn.utils' does, over all owners. Gives the norm from before."""
+        norms = sum(self._ask_about(context_id, _Part.norms, float(norm_type)), [])
+        together = torch.tensor(norms or [0.0], dtype=torch.float64)
+        total: float = torch.linalg.vector_norm(together, float(norm_type)).item()
+        factor = max_norm / (total + 1e-6)
+        if factor < 1 or math.isnan(factor):
+            self._ask_about(context_id, _Part.scale, factor)
+        return total
+
+    def clip_grad_value_(self, context_id: int, clip_value: float) -> None:
+        self._ask_about(context_id, _Part.clamp, float(clip_value))
+
+    @property
+    def lr(self) -> float:
+        return float(self._ask_all(_Part.lr)[0])
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        if not 0 <= lr < math.inf:
+            raise InvalidError(f"a learning rate cannot be {lr}")
+        self._ask_all(_Part.set_lr, lr)
+
+    def state_dict(self) -> State:
+        """What a local optimizer of the same list would give, whoever owns the parameters."""
+        parts = self._ask_all(_Part.state_dict)
+        state = {
+            places[index]: entry
+            for places, part in zip(self._places.values(), parts, strict=True)
+            for index, entry in part["state"].items()
+        }
+        group = _only_group(parts[0]) | {"params": list(range(self._count()))}
+        return {"state": dict(sorted(state.items())), "param_groups": [group]}
+
+    def load_state_dict(self, state_dict: State) -> None:
+        group = _only_group(state_dict)
+        keys: Sequence[Any] = group["params"]
+        if len(keys) != self._count():
+            raise InvalidError(f"the state is of {len(keys)} parameters, not {self._count()}")
+        group.pop("param_names", None)
+
+        def part_for(places: list[int]) -> State:
+            entries = (state_dict["state"].get(keys[place]) for place in places)
+            state = {index: entry for index, entry in enumerate(entries) if entry is not None}
+            return {"state": state, "param_groups": [group | {"params": list(range(len(places)))}]}
+
+        requests = {
+            owner: (self._parts[owner], _Part.load_state_dict, part_for(places))
+            for owner, places in self._places.items()
+        }
+        _on_owners(_ask_part, requests)
+
+    def _count(self) -> int:
+        return sum(map(len, self._places.values()))
+
+
+def _only_group(state: State) -> State:
+    groups = state["param_groups"]
+    if len(groups) != 1:
+        raise InvalidError(f"the state must have one group of parameters, not {len(groups)}")
+    return dict(groups[0])
