@@ -19,7 +19,8 @@ typedef enum gw_role {
 
 /* When `join` and `listen` are both NULL and GRADWIRE_JOIN is set, as it is under `gradwire run`,
  * the environment gives the node its place: its addresses, role, rank and the two counts. It
- * also gives the last seven fields, where they are left as they are (see docs/running.md). */
+ * also gives the fields from `silence_ms` on, where they are left as they are (see
+ * docs/running.md). */
 typedef struct gw_node_options {
     size_t size;
     const char *join; /* HOST:PORT of any member; NULL starts a new job */
@@ -46,8 +47,11 @@ typedef struct gw_node_options {
     int64_t memory_bytes;
     const char *faults;      /* packets to drop, delay or repeat, for testing */
     const char *tensorboard; /* a folder for the engine's curves and gw_record_scalar's */
-    bool encrypt;            /* with CURVE; all of a job's nodes must, or none */
-    bool check_leaks;        /* makes gw_node_close fail if the program still holds references */
+    /* The registered functions share one lock, as an interpreter's do. Those that are short then
+     * run in a row on one thread, and not on many that would wait for each other. */
+    bool functions_take_turns;
+    bool encrypt;     /* with CURVE; all of a job's nodes must, or none */
+    bool check_leaks; /* makes gw_node_close fail if the program still holds references */
 } gw_node_options;
 
 #define GW_NODE_OPTIONS(...)                                                                       \

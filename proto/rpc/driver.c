@@ -134,6 +134,12 @@ void gw_driver_note_call(gw_node *node)
     if (!node->pool.quick_task)
         driver->leased_at = now;
     set_timer(driver);
+    /* Or each reply would wake a thread, which would send what has been held since the last. */
+    if (now - node->pool.served_at >= SERVING_LATELY && !driver->sleepers &&
+        node->stage == GW_NODE_RUNNING) {
+        gw_link_rouse(node->link);
+        set_armed(node, EPOLL_CTL_MOD, false);
+    }
     gw_link_hold(node->link, 0);
 }
 

@@ -12,7 +12,8 @@ enum {
     LEAST_CAPACITY = 16,
     PROMPT_MESSAGES = 2, /* from the last task in the queue; those of the others share frames */
     LONGEST_QUICK_TASK = 25 * GW_MICROSECOND,
-    SLOW_RUN = 4, /* it outweighs this many quick ones */
+    LONGEST_QUICK_TURN = 400 * GW_MICROSECOND, /* where a second thread would only wait */
+    SLOW_RUN = 4,                              /* it outweighs this many quick ones */
     MOST_SLOWNESS = 3 * SLOW_RUN,
 };
 
@@ -81,10 +82,13 @@ static bool add_thread(gw_node *node)
     return added;
 }
 
-/* One slow run proves little, since any thread can lose its core for a while. */
+/* One slow run proves little, since any thread can lose its core for a while. Of tasks that take
+ * turns, one quick run proves a lot: side by side, most are slow only by waiting for each other. */
 static void note_pace(gw_pace *pace, gw_time duration)
 {
-    int slowness = pace->slowness + (duration > LONGEST_QUICK_TASK ? SLOW_RUN : -1);
+    gw_time longest = pace->takes_turns ? LONGEST_QUICK_TURN : LONGEST_QUICK_TASK;
+    int relief = pace->takes_turns ? MOST_SLOWNESS : 1;
+    int slowness = pace->slowness + (duration > longest ? SLOW_RUN : -relief);
     pace->slowness = slowness < 0 ? 0 : slowness > MOST_SLOWNESS ? MOST_SLOWNESS : slowness;
 }
 
@@ -103,7 +107,9 @@ static void run(gw_node *node, gw_task *task, gw_time *now)
     gw_pace *pace = task->pace;
     pool->busy++;
     pool->running++;
-    pool->served_at = task->started_at = *now;
+    task->started_at = *now;
+    if (pace)
+        pool->served_at = *now;
     if (pace && pace->slowness <= SLOW_RUN && node->stage != GW_NODE_OVER) {
         pool->quick_task = task;
         gw_driver_lease(node, *now, next_queue(pool) ? 0 : PROMPT_MESSAGES);

@@ -6,6 +6,11 @@
 #include "proto/rpc/call.h"
 #include "proto/rpc/events.h"
 
+static bool is_reserved(const char *name)
+{
+    return strncmp(name, "gw.", 3) == 0;
+}
+
 bool gw_offer(gw_node *node, const char *name, gw_function *function, void *data, gw_run_mode mode,
               gw_error *error)
 {
@@ -13,6 +18,7 @@ bool gw_offer(gw_node *node, const char *name, gw_function *function, void *data
     if (!offering)
         return gw_error_no_memory(error);
     *offering = (gw_offering){.function = function, .data = data, .mode = mode};
+    offering->pace.takes_turns = node->settings.functions_take_turns && !is_reserved(name);
     pthread_mutex_lock(&node->lock);
     bool is_taken = gw_dict_get(&node->functions, gw_text_key(name)) != NULL;
     bool is_added = !is_taken && gw_dict_put(&node->functions, gw_text_key(name), offering);
@@ -38,7 +44,7 @@ gw_status gw_register(gw_node *node, const char *name, gw_function *function, vo
     gw_error error = {0};
     if (!gw_text_check_name(name, GW_MAX_FUNCTION_NAME, "function", &error))
         return gw_error_report(&error);
-    if (strncmp(name, "gw.", 3) == 0)
+    if (is_reserved(name))
         gw_error_set(&error, GW_ERR_INVALID, "'%s': names that start with \"gw.\" are reserved",
                      name);
     else if (strchr(name, '#'))

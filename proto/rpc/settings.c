@@ -207,6 +207,7 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         .budget_bytes = (size_t)given.budget_bytes,
         .memory_bytes = given.memory_bytes ? (size_t)given.memory_bytes : gw_memory_size() / 4 * 3,
         .link = link,
+        .functions_take_turns = given.functions_take_turns,
         .encrypts = given.encrypt,
         .checks_leaks = given.check_leaks,
     };

@@ -14,6 +14,7 @@ typedef struct gw_settings {
     int expected[GW_ROLE_COUNT]; /* 0 if not fixed */
     int64_t timeout_ms, silence_ms, trace_every;
     size_t budget_bytes, memory_bytes, functions_at_once;
+    bool functions_take_turns;
     bool is_founder, listens, advertises, encrypts, checks_leaks, trace_details;
     gw_link_choice link;
     gw_address join, listen, advertise;

@@ -109,10 +109,15 @@ typedef struct letter {
 
 void post_letter(letter *posted);
 void reset_mailbox(void);
+/* Notes a call. True if several have just gone before it, and the messenger is then holding back.
+ */
+bool continues_burst(void);
 PyObject *deliver_letters(PyObject *module, PyObject *unused);
 /* True when letters wait because every messenger is held up, and false once the box is closed. */
 PyObject *await_backlog(PyObject *module, PyObject *unused);
 PyObject *close_mailbox(PyObject *module, PyObject *unused);
+/* For a letter, which has nobody to raise an exception to. */
+void call_back(PyObject *callback);
 /* A letter that holds an object, and perhaps calls it when opened. NULL when out of memory. */
 void *parcel_create(PyObject *object, bool is_called);
 void post_parcel(void *made);

@@ -119,10 +119,8 @@ static void end_watch(letter *notice)
     watch *self = (watch *)notice;
     gw_future_release(self->sequel);
     gw_future_release(self->watched);
-    PyObject *result = self->callback ? PyObject_CallNoArgs(self->callback) : NULL;
-    if (self->callback && !result)
-        PyErr_WriteUnraisable(self->callback);
-    Py_XDECREF(result);
+    if (self->callback)
+        call_back(self->callback);
     Py_XDECREF(self->callback);
 }
 
@@ -158,6 +156,53 @@ static PyObject *when_done(PyObject *object, PyObject *callback)
     return watch_future(self, callback) ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
+enum { MOMENT_MS = 5 };
+
+typedef struct late_watch {
+    letter notice;
+    future_object *future; /* held */
+    PyObject *callback;    /* held */
+} late_watch;
+
+/* After one that takes longer than a moment, it does not wait until another is found done. */
+static bool is_done_in_a_moment(const future_object *self)
+{
+    static bool is_worth_waiting = true; /* under the GIL */
+    gw_future *future = gw_future_keep(self->future);
+    if (is_worth_waiting && !gw_future_done(future)) {
+        gw_scope *scope =
+            gw_scope_nest(self->root->scope, &GW_SCOPE_OPTIONS(.timeout_ms = MOMENT_MS));
+        PyThreadState *state = PyEval_SaveThread();
+        gw_wait(scope, future);
+        gw_scope_end(scope);
+        PyEval_RestoreThread(state);
+    }
+    is_worth_waiting = gw_future_done(future);
+    gw_future_release(future);
+    return is_worth_waiting;
+}
+
+static void begin_late_watch(letter *notice)
+{
+    late_watch *self = (late_watch *)notice;
+    if (is_done_in_a_moment(self->future) || !watch_future(self->future, self->callback))
+        call_back(self->callback);
+    Py_DECREF(self->callback);
+    Py_DECREF(self->future);
+}
+
+/* A burst's calls are mostly done by its end, and then no thread need wake for each of them. */
+static PyObject *when_done_in_bulk(PyObject *object, PyObject *callback)
+{
+    late_watch *late = continues_burst() ? malloc(sizeof *late) : NULL;
+    if (!late)
+        return when_done(object, callback);
+    *late = (late_watch){
+        {NULL, begin_late_watch}, (future_object *)Py_NewRef(object), Py_NewRef(callback)};
+    post_letter(&late->notice);
+    Py_RETURN_NONE;
+}
+
 static void free_future(PyObject *object)
 {
     future_object *self = (future_object *)object;
@@ -173,9 +218,13 @@ static void free_future(PyObject *object)
 }
 
 static PyMethodDef methods[] = {
-    {"result", wait_for_result, METH_O, NULL}, {"done", is_done, METH_NOARGS, NULL},
-    {"cancel", cancel, METH_NOARGS, NULL},     {"complete", complete, METH_O, NULL},
-    {"when_done", when_done, METH_O, NULL},    {NULL, NULL, 0, NULL},
+    {"result", wait_for_result, METH_O, NULL},
+    {"done", is_done, METH_NOARGS, NULL},
+    {"cancel", cancel, METH_NOARGS, NULL},
+    {"complete", complete, METH_O, NULL},
+    {"when_done", when_done, METH_O, NULL},
+    {"when_done_in_bulk", when_done_in_bulk, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
 };
 
 PyType_Spec future_spec = {

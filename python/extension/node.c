@@ -4,7 +4,7 @@
 PyObject *create_node(PyObject *module, PyObject *args)
 {
     (void)module;
-    gw_node_options options = GW_NODE_OPTIONS();
+    gw_node_options options = GW_NODE_OPTIONS(.functions_take_turns = true);
     PyObject *job;
     PyObject *timeout;
     int role;

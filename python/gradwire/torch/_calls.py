@@ -5,7 +5,7 @@ import itertools
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -16,14 +16,13 @@ from .._references import Reference
 from ._failures import Failure
 from ._futures import CallFuture
 from ._graph import Share, current_share, share_in
-from ._messages import Parts, large_memories, pack, seal, unpack
+from ._messages import Call, Parts, large_memories, pack, pack_call, seal, unpack
 from ._runtime import Runtime, Worker
 
 # The name that PyTorch gives it, so that functions with either decorator work.
 DEFERS = "_wrapped_async_rpc_function"
 _LONGEST_REMARK = 100
 
-Call = tuple[Callable[..., Any], Any, Any]  # with its arguments and its keywords
 Reply = Callable[[Any, Share | None], Parts | _core.Handle]
 
 
@@ -47,6 +46,12 @@ class Kept(array.array):  # type: ignore[type-arg]
         return cls._all[token.item()].value
 
 
+@lru_cache(1024)
+def _remarked(style: str, remark: str) -> str:
+    """The name that traces and errors give the call."""
+    return f"{style}#{ascii(remark)[1:-1][:_LONGEST_REMARK]}"
+
+
 def _request(
     runtime: Runtime, operation: str, style: str, to: Worker, call: Call, timeout: float
 ) -> Any:
@@ -54,10 +59,8 @@ def _request(
     if not callable(function):
         raise TypeError(f"the function should be callable, and {function!r} is not")
     remark = str(getattr(function, "__qualname__", None) or type(function).__qualname__)
-    if not (remark.isascii() and remark.isprintable()):
-        remark = ascii(remark)
-    node, name = runtime.node_of(to), f"{style}#{remark[:_LONGEST_REMARK]}"
-    parts = seal(pack(call, current_share.get()), sender_waits=operation == "call")
+    node, name = runtime.node_of(to), _remarked(style, remark)
+    parts = pack_call(call, current_share.get(), operation == "call")
     scope = runtime.job._scope.get()
     return scope.run(operation, None, runtime.seconds(timeout), (node, name, parts))
 

@@ -26,7 +26,7 @@ class CallFuture(torch.futures.Future[T]):
         self._unfinished = runtime.unfinished
         self._claim = [(call, share, scope)]  # taking it from a list is atomic
         self._unfinished.add(self)
-        call.when_done(self._finish)
+        call.when_done_in_bulk(self._finish)
 
     def wait(self) -> T:
         """Unlike PyTorch's own wait, this answers Ctrl-C and frees a serving thread's place."""

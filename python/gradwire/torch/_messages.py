@@ -2,7 +2,8 @@
 
 import io
 import pickle
-from collections.abc import Container
+import types
+from collections.abc import Callable, Container
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -16,10 +17,12 @@ from . import _weights
 from ._graph import Share
 
 Parts = list[Any]
+Call = tuple[Callable[..., Any], Any, Any]  # with its arguments and its keywords
 
 _WIRE_TYPES = frozenset(
     [torch.float16, torch.float32, torch.float64, torch.int32, torch.int64, torch.uint8, torch.bool]
 )
+_PLAIN = frozenset([type(None), bool, int, float, types.FunctionType])  # pickled with no help
 _MOST_DIMENSIONS = 8
 _LEAST_LENT_BYTES = 64 << 10  # less is copied in the time that a loan takes to end
 
@@ -140,6 +143,8 @@ class _Packer(pickle.Pickler):
 
 def pack(value: Any, share: Share | None) -> Parts:
     """The pickle is the last part. Tensors among the rest are still the sender's: see seal()."""
+    if type(value) in _PLAIN:
+        return [pickle.dumps(value)]
     file = io.BytesIO()
     packer = _Packer(file, pickle.HIGHEST_PROTOCOL)
     packer.parts = parts = []
@@ -153,6 +158,13 @@ def pack(value: Any, share: Share | None) -> Parts:
     pickled = file.getvalue()
     parts.append(pickled if len(pickled) < _LEAST_LENT_BYTES else _core.lend(pickled))
     return parts
+
+
+def pack_call(call: Call, share: Share | None, sender_waits: bool) -> Parts:
+    function, args, kwargs = call
+    if not kwargs and type(function) in _PLAIN and _PLAIN.issuperset(map(type, args)):
+        return [pickle.dumps(call)]
+    return seal(pack(call, share), sender_waits)
 
 
 def _is_unreachable(tensor: torch.Tensor, arrived: Container[int]) -> bool:

@@ -6,9 +6,9 @@ import torch
 from .._errors import ClosedError, InvalidError
 from .._references import Reference
 from . import _runtime, autograd
-from ._calls import Call, Kept, call_and_wait, create_remotely, start_call
+from ._calls import Kept, call_and_wait, create_remotely, start_call
 from ._failures import Failure
-from ._messages import Referring
+from ._messages import Call, Referring
 from ._runtime import UNSET_TIMEOUT, Runtime, WorkerInfo
 
 T = TypeVar("T")

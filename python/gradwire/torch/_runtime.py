@@ -67,7 +67,7 @@ class Runtime:
 
     def node_of(self, worker: Worker) -> str:
         if isinstance(worker, str):
-            return node_name(worker)
+            return node_name(worker) if ":" in worker else worker
         if isinstance(worker, int):
             worker = self.find(worker)
         if not isinstance(worker, WorkerInfo):

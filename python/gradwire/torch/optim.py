@@ -17,11 +17,29 @@ __all__ = ["DistributedOptimizer"]
 State = dict[str, Any]
 
 
+def _can_be_fused(kind: Any, parameters: list[torch.Tensor], kwargs: dict[str, Any]) -> bool:
+    """PyTorch's fused Adam is the same update in one pass over the memory, but is not its default."""
+    return (
+        kind in (torch.optim.Adam, torch.optim.AdamW)
+        and not kwargs.keys() & {"fused", "foreach", "differentiable", "capturable"}
+        and all(
+            isinstance(each, torch.Tensor)
+            and each.dtype in (torch.float32, torch.float64)
+            and not each.is_sparse
+            and each.is_contiguous()
+            for each in parameters
+        )
+    )
+
+
 class _Part:
     """The optimizer of the parameters that one worker owns."""
 
     def __init__(self, kind: Any, rrefs: list[RRef[Any]], args: Any, kwargs: Any) -> None:
         self._parameters: list[torch.Tensor] = [rref.local_value() for rref in rrefs]
+        self._is_fused_unasked = _can_be_fused(kind, self._parameters, kwargs)
+        if self._is_fused_unasked:
+            kwargs = kwargs | {"fused": True}
         self._optimizer = kind(self._parameters, *args, **kwargs)
 
     def _gradients(self, context_id: int) -> dict[torch.Tensor, torch.Tensor]:
@@ -79,11 +97,17 @@ class _Part:
 
     def state_dict(self) -> Any:
         with _weights.guard:
-            return copy.deepcopy(self._optimizer.state_dict())
+            state = copy.deepcopy(self._optimizer.state_dict())
+        if self._is_fused_unasked:
+            state["param_groups"][0]["fused"] = None
+        return state
 
     def load_state_dict(self, state: State) -> None:
+        state = copy.deepcopy(state)
+        if self._is_fused_unasked:
+            state["param_groups"][0] |= {"fused": True, "foreach": None}
         with _weights.guard.writing():
-            self._optimizer.load_state_dict(copy.deepcopy(state))
+            self._optimizer.load_state_dict(state)
 
 
 def _create_part(*args: Any) -> RRef[_Part]:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .. import _calls, _rref, _runtime
+from .._messages import Call
 from .._rref import RRef
 from .._runtime import UNSET_TIMEOUT, Worker, WorkerInfo
 from . import functions
@@ -40,6 +41,10 @@ def get_worker_info(worker_name: str | None = None) -> WorkerInfo:
     return runtime.me if worker_name is None else runtime.find(worker_name)
 
 
+def _call(func: Any, args: Any, kwargs: Any) -> Call:
+    return func, () if args is None else tuple(args), kwargs or {}
+
+
 def rpc_sync(
     to: Worker,
     func: Callable[..., Any],
@@ -48,7 +53,7 @@ def rpc_sync(
     timeout: float = UNSET_TIMEOUT,
 ) -> Any:
     """Runs the function on that worker, and gives its result or raises its exception."""
-    return _calls.call_and_wait(_runtime.current(), to, (func, args or (), kwargs or {}), timeout)
+    return _calls.call_and_wait(_runtime.current(), to, _call(func, args, kwargs), timeout)
 
 
 def rpc_async(
@@ -59,7 +64,7 @@ def rpc_async(
     timeout: float = UNSET_TIMEOUT,
 ) -> torch.futures.Future[Any]:
     """Starts the call. The arguments may be changed as soon as this returns."""
-    return _calls.start_call(_runtime.current(), to, (func, args or (), kwargs or {}), timeout)
+    return _calls.start_call(_runtime.current(), to, _call(func, args, kwargs), timeout)
 
 
 def remote(
@@ -70,4 +75,4 @@ def remote(
     timeout: float = UNSET_TIMEOUT,
 ) -> RRef[Any]:
     """Starts a call whose result, or exception, stays on that worker."""
-    return _rref.create(_runtime.current(), to, (func, args or (), kwargs or {}), timeout)
+    return _rref.create(_runtime.current(), to, _call(func, args, kwargs), timeout)
