@@ -6,8 +6,7 @@ them has its gradient, or word that none will come, PyTorch goes back through th
 call. gradwire does all the rest: the edges, unused results, failures and traces."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd.graph import GradientEdge, get_gradient_edge
+from torch.autograd.graph import GradientEdge, _engine_run_backward, get_gradient_edge
 
 from .. import _core
 from .._errors import NotFoundError, as_failure
@@ -66,6 +65,8 @@ class _Reach:
 
     def is_cleanly_cut(self) -> bool:
         """PyTorch goes on through a source if anything that it is asked about lies behind it."""
+        if all(source.sent is None for source in self.sources):
+            return True
         apart = len(self.leaves) + sum(len(source.origins) for source in self.sources)
         return apart == len(self.origins())
 
@@ -79,21 +80,48 @@ class _Segment:
     overlaps: bool = False  # another, which needs the same saved tensors
 
 
-@contextmanager
-def _hooks_muted(sources: list[_Source]) -> Iterator[None]:
-    """A sent tensor's hooks are to run once, when the pass goes on from it with its whole gradient."""
-    tables = [each.sent._backward_hooks for each in sources if each.sent is not None]
+def _differentiate(
+    roots: tuple[GradientEdge, ...],
+    gradients: tuple[torch.Tensor, ...],
+    sources: list[_Source],
+    leaves: list[Node],
+    retains: bool,
+) -> tuple[torch.Tensor | None, ...]:
+    """torch.autograd.grad without its checks, which take as long as a small layer does."""
+    wanted = (*(source.edge for source in sources), *(GradientEdge(leaf, 0) for leaf in leaves))
+    # A sent tensor's hooks are to run once, when the pass goes on from it with its whole gradient.
+    tables = [source.sent._backward_hooks for source in sources if source.sent is not None]
     muted = [(table, table.copy()) for table in tables if table]
-    for table, _ in muted:
-        table.clear()
     try:
-        yield
+        for table, _ in muted:
+            table.clear()
+        with _weights.reading:
+            return _engine_run_backward(
+                roots, gradients, retains, False, wanted, True, accumulate_grad=False
+            )
     finally:
         for table, hooks in muted:
             table.update(hooks)
 
 
-def as_array(gradient: torch.Tensor | None) -> Array | None:
+class _Within:
+    """Has this thread work in a context, of which the scope must be."""
+
+    def __init__(self, share: "Share", scope: _core.Scope) -> None:
+        self.share, self._scope = share, scope
+
+    def __enter__(self) -> "Share":
+        _weights.protection.__enter__()
+        self._before = self.share.job._scope.set(self._scope), current_share.set(self.share)
+        return self.share
+
+    def __exit__(self, *details: object) -> None:
+        self.share.job._scope.reset(self._before[0])
+        current_share.reset(self._before[1])
+        _weights.protection.__exit__(*details)
+
+
+def _as_array(gradient: torch.Tensor | None) -> Array | None:
     return None if gradient is None else gradient.to_dense().numpy(force=True)
 
 
@@ -103,8 +131,8 @@ class Share:
         self.gradients: dict[torch.Tensor, torch.Tensor] = {}
         self.lookups: dict[object, list[Any]] = {}  # each table's, until it is stepped
         self.opening_scope: _core.Scope | None = None  # while it is open, on the node that did
-        self.interruption: BaseException | None = None  # such as Ctrl-C, in the middle of a pass
-        self._job = runtime.job
+        self._interruption: BaseException | None = None  # such as Ctrl-C, in the middle of a pass
+        self.job = runtime.job
         self._lock = threading.RLock()
         self._anchor: _core.Handle | None = None
         self._sources: dict[tuple[Node, int], _Source] = {}
@@ -112,16 +140,8 @@ class Share:
         self._segment_of: dict[Node, _Segment] = {}
         self._followers: dict[object, tuple[set[int], _core.Handle]] = {}
 
-    @contextmanager
-    def entered(self, scope: _core.Scope) -> Iterator[None]:
-        """Has this thread work in the context, of which the scope must be."""
-        scope_before, share_before = self._job._scope.set(scope), current_share.set(self)
-        try:
-            with _weights.protection:
-                yield
-        finally:
-            current_share.reset(share_before)
-            self._job._scope.reset(scope_before)
+    def entered(self, scope: _core.Scope) -> _Within:
+        return _Within(self, scope)
 
     def receive(self, elements: Any) -> torch.Tensor:
         tensor: torch.Tensor = _Arrival.apply(_ANCHOR, elements)  # type: ignore[no-untyped-call]
@@ -129,14 +149,11 @@ class Share:
         self._sources[edge.node, 0] = _Source(edge, elements.base, frozenset([edge.node]))
         return tensor
 
-    def send(self, tensor: torch.Tensor, elements: Array | _core.Handle) -> _core.Handle:
+    def send(self, tensor: torch.Tensor, elements: Array) -> _core.Handle:
         """The elements, as a tensor of gradwire's whose gradient goes to this one."""
         edge = get_gradient_edge(tensor)
         with self._lock:
-            reach = self._trace_back(edge, stops_at_sent=True)
-            if not reach.is_cleanly_cut():
-                reach = self._trace_back(edge, stops_at_sent=False)
-            segment = self._segment_for(reach)
+            reach, segment = self._place(edge)
 
             def await_turn(gradient: Array, retains: bool) -> list[Any]:
                 segment.waiting.append((edge, torch.from_numpy(gradient), reach.leaves))
@@ -147,6 +164,24 @@ class Share:
                 source = _Source(edge, handle, reach.origins(), tensor)
                 self._sources.setdefault((edge.node, edge.output_nr), source)
         return handle
+
+    def go_back_from(self, roots: Iterable[torch.Tensor], retains: bool) -> None:
+        segments = []
+        try:
+            with self._lock:
+                for root in roots:
+                    edge = get_gradient_edge(root)
+                    reach, segment = self._place(edge)
+                    segment.waiting.append((edge, torch.ones_like(root), reach.leaves))
+                    segments.append(segment)
+            self.job._run("backward", [segment.handle for segment in segments], retains)
+        except BaseException:
+            for segment in segments:
+                segment.waiting.clear()
+            interruption, self._interruption = self._interruption, None
+            if interruption:
+                raise interruption from None
+            raise
 
     def follow(self, owner: object, leaves: Iterable[torch.Tensor], then: Callable[[], None]) -> None:
         """In each pass, calls `then` once the leaves have all their gradients. It holds for the
@@ -164,23 +199,29 @@ class Share:
     def _leaf(self) -> _core.Handle:
         """gradwire records only what depends on a leaf of its own."""
         if self._anchor is None:
-            self._anchor = self._job._run("require_grad", _TURN).base
+            self._anchor = self.job._run("require_grad", _TURN).base
         return self._anchor
 
     def _record(self, name: str, backward: Backward, args: list[Any]) -> _core.Handle:
-        return self._job._scope.get().record(name, partial(self._go_back, backward), args)
+        return self.job._scope.get().record(name, partial(self._go_back, backward), args)
 
     def _go_back(self, backward: Backward, scope: _core.Scope, args: list[Any]) -> Any:
-        scope_before, share_before = self._job._scope.set(scope), current_share.set(None)
+        scope_before, share_before = self.job._scope.set(scope), current_share.set(None)
         try:
             return backward(*args)
         except BaseException as error:
             if not isinstance(error, Exception):
-                self.interruption = error
+                self._interruption = error
             scope.fail(*as_failure(error))
         finally:
             current_share.reset(share_before)
-            self._job._scope.reset(scope_before)
+            self.job._scope.reset(scope_before)
+
+    def _place(self, edge: GradientEdge) -> tuple[_Reach, _Segment]:
+        reach = self._trace_back(edge, stops_at_sent=True)
+        if not reach.is_cleanly_cut():
+            reach = self._trace_back(edge, stops_at_sent=False)
+        return reach, self._segment_for(reach)
 
     def _trace_back(self, root: GradientEdge, stops_at_sent: bool) -> _Reach:
         reach = _Reach()
@@ -221,16 +262,13 @@ class Share:
     def _run(self, segment: _Segment, turn: Array, retains: bool) -> list[Any]:
         waiting, segment.waiting = segment.waiting, []
         leaves = list(set().union(*(leaves for _, _, leaves in waiting)))
-        wanted = [each.edge for each in segment.sources] + [GradientEdge(n, 0) for n in leaves]
-        found: tuple[torch.Tensor | None, ...] = (None,) * len(wanted)
-        if waiting and wanted:
+        found: tuple[torch.Tensor | None, ...] = (None,) * (len(segment.sources) + len(leaves))
+        if waiting and found:
             roots, gradients, _ = zip(*waiting, strict=True)
-            with _weights.guard, _hooks_muted(segment.sources):
-                found = torch.autograd.grad(
-                    roots, wanted, gradients, retains or segment.overlaps, allow_unused=True
-                )
+            retains = retains or segment.overlaps
+            found = _differentiate(roots, gradients, segment.sources, leaves, retains)
         self._accumulate(leaves, found[len(segment.sources) :])
-        onward = map(as_array, found[: len(segment.sources)])
+        onward = map(_as_array, found[: len(segment.sources)])
         return [None, *(_TURN for _ in segment.followers), *onward]
 
     def _accumulate(self, leaves: list[Node], found: Iterable[torch.Tensor | None]) -> None:

@@ -73,7 +73,7 @@ def _steady(tensor: torch.Tensor) -> torch.Tensor:
     """Detached. Of a weight it is a copy, since an optimizer may be about to change that."""
     if _weights.weight_under(tensor) is None:
         return tensor.detach()
-    with _weights.guard:
+    with _weights.reading:
         return tensor.detach().clone()
 
 

@@ -3,77 +3,64 @@
 In a context, what ops save of a weight is listed here. Before a step, those that a live graph still
 holds are given a copy. The weight itself never moves, since another thread may be reading it."""
 
-import itertools
 import threading
+import time
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+# Many threads may read the weights, or one may write them. Each puts itself down before it looks
+# for the others, so that the usual case needs no lock. Readers never wait for a writer that is
+# itself waiting, and a thread never waits for itself, so all of it nests.
+_readers: list[int] = []
+_writers: list[int] = []
+_turn_to_write = threading.RLock()
+_NAP = 0.0001
 
-class _Guard:
-    """Many readers or one writer, who may read too. `with` reads.
 
-    Readers never wait for a writer that is itself waiting, so they may nest."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition(threading.Lock())
-        self._readers = 0
-        self._writer: int | None = None
-
+class _Reading:
     def __enter__(self) -> None:
-        with self._changed:
-            while self._writer not in (None, threading.get_ident()):
-                self._changed.wait()
-            self._readers += 1
-        _thread.reads += 1
+        me = threading.get_ident()
+        _readers.append(me)
+        while _writers and me not in _writers and _readers.count(me) == 1:
+            _readers.remove(me)
+            with _turn_to_write:
+                _readers.append(me)
 
     def __exit__(self, *details: object) -> None:
-        _thread.reads -= 1
-        with self._changed:
-            self._readers -= 1
-            self._changed.notify_all()
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """A thread that has it already, such as a hook's that steps an optimizer, just goes on."""
-        if _thread.reads or self._writer == threading.get_ident():
-            yield
-            return
-        with self._changed:
-            self._changed.wait_for(lambda: not self._readers and self._writer is None)
-            self._writer = threading.get_ident()
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._writer = None
-                self._changed.notify_all()
+        _readers.remove(threading.get_ident())
 
 
-class _Thread(threading.local):
-    reads = 0
+class _Writing:
+    def __enter__(self) -> None:
+        me = threading.get_ident()
+        while True:
+            _turn_to_write.acquire()
+            _writers.append(me)
+            if not _readers or me in _readers or len(_writers) > 1:
+                return
+            self.__exit__()
+            time.sleep(_NAP)
+
+    def __exit__(self, *details: object) -> None:
+        _writers.pop()
+        _turn_to_write.release()
+
+
+reading, writing = _Reading(), _Writing()
 
 
 class _Saved:
     __slots__ = ("__weakref__", "tensor", "version", "weight")
-
-    def __init__(self, tensor: torch.Tensor) -> None:
-        self.keep(tensor.detach())
-
-    def keep(self, tensor: torch.Tensor) -> None:
-        self.tensor = tensor
-        self.version = tensor._version
-        self.weight: torch.Tensor | None = None  # whose memory it shares
+    tensor: torch.Tensor
+    version: int
+    weight: torch.Tensor | None  # whose memory it shares
 
 
-_thread = _Thread()
-guard = _Guard()
-_saved_weights: weakref.WeakValueDictionary[int, _Saved] = weakref.WeakValueDictionary()
-_numbers = itertools.count()
+_saved_weights: set[weakref.ref[_Saved]] = set()
 
 
 def weight_under(tensor: torch.Tensor) -> torch.Tensor | None:
@@ -84,12 +71,14 @@ def weight_under(tensor: torch.Tensor) -> torch.Tensor | None:
 
 
 def _pack(tensor: torch.Tensor) -> _Saved:
-    weight = weight_under(tensor)
-    if weight is None:
-        return _Saved(tensor)
-    with guard:
-        saved = _saved_weights[next(_numbers)] = _Saved(tensor)
-        saved.weight = weight
+    saved = _Saved()
+    saved.tensor, saved.weight = tensor.detach(), weight_under(tensor)
+    if saved.weight is None:
+        saved.version = tensor._version
+        return saved
+    with reading:
+        saved.version = tensor._version
+        _saved_weights.add(weakref.ref(saved, _saved_weights.discard))
     return saved
 
 
@@ -107,22 +96,25 @@ protection = torch.autograd.graph.saved_tensors_hooks(_pack, _unpack)
 
 
 def spare_graphs(weights: Iterable[torch.Tensor]) -> None:
-    """To be called with the guard held for writing, before the weights are changed."""
+    """To be called while `writing`, before the weights are changed."""
+    if not _saved_weights:
+        return
     changing = set(map(id, weights))
     copies: dict[Any, torch.Tensor] = {}
-    for reference in _saved_weights.valuerefs():
+    for reference in _saved_weights.copy():
         saved = reference()
         if saved and id(saved.weight) in changing and saved.tensor._version == saved.version:
             old = saved.tensor
             view = id(old) if old.is_sparse else (old.data_ptr(), old.shape, old.stride())
             if view not in copies:
                 copies[view] = old.clone()
-            saved.keep(copies[view])
+            saved.tensor, saved.version, saved.weight = copies[view], copies[view]._version, None
+            _saved_weights.discard(reference)
 
 
 def _before_any_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
     if _saved_weights:
-        with guard.writing():
+        with writing:
             spare_graphs(each for group in optimizer.param_groups for each in group["params"])
 
 

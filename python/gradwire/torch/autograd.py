@@ -1,7 +1,7 @@
 """In place of torch.distributed.autograd."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
@@ -16,37 +16,38 @@ def is_available() -> bool:
     return True
 
 
-@contextmanager
-def context() -> Iterator[int]:
-    """Gives a new context's id. The block's calls carry it, and it closes everywhere afterwards."""
-    runtime = _runtime.current()
-    if current_share.get():
-        raise InvalidError("Already have an autograd context id for this thread")
-    scope = runtime.job._scope.get().open_context()
-    with runtime.job._within(scope):
-        share = share_in(runtime, scope)
+class context:
+    """`with` gives a new context's id. The block's calls carry it, and then it closes everywhere."""
+
+    def __enter__(self) -> int:
+        self._runtime = runtime = _runtime.current()
+        if current_share.get():
+            raise InvalidError("Already have an autograd context id for this thread")
+        self._scope = runtime.job._scope.get().open_context()
+        share = share_in(runtime, self._scope)
         if not share:
-            scope.end()  # which raises the reason
+            self._scope.end()  # which raises the reason
             raise InvalidError("the context could not be opened")
-        share.opening_scope = scope
-        try:
-            with share.entered(scope):
-                yield share.id
-        finally:
-            share.opening_scope = None
-            runtime.shares.pop(share.id, None)
+        share.opening_scope = self._scope
+        self._within = share.entered(self._scope)
+        return self._within.__enter__().id
+
+    def __exit__(self, *details: object) -> None:
+        share = self._within.share
+        self._within.__exit__(*details)
+        del self._within
+        share.opening_scope = None
+        self._runtime.shares.pop(share.id, None)
+        self._scope.end()
 
 
-@contextmanager
-def _within(context_id: int) -> Iterator[Share]:
+def _within(context_id: int) -> AbstractContextManager[Share]:
     share = share_by_id(_runtime.current(), context_id)
     if share is current_share.get():
-        yield share
-    elif scope := share.opening_scope:
-        with share.entered(scope):
-            yield share
-    else:
-        raise InvalidError(f"context {context_id} is not this thread's, and was not opened here")
+        return nullcontext(share)
+    if scope := share.opening_scope:
+        return share.entered(scope)
+    raise InvalidError(f"context {context_id} is not this thread's, and was not opened here")
 
 
 def _check_root(root: torch.Tensor) -> None:
@@ -70,15 +71,7 @@ def backward(context_id: int, roots: Sequence[torch.Tensor], retain_graph: bool 
             raise InvalidError("No tensors provided for gradient computation")
         for root in roots:
             _check_root(root)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
-            losses = [root.float() if root.dtype == torch.bfloat16 else root for root in roots]
-        handles = [share.send(loss, loss.numpy(force=True)) for loss in losses]
-        try:
-            _runtime.current().job._run("backward", handles, bool(retain_graph))
-        finally:
-            interruption, share.interruption = share.interruption, None
-            if interruption:
-                raise interruption from None
+        share.go_back_from(roots, bool(retain_graph))
 
 
 def get_gradients(context_id: int) -> dict[torch.Tensor, torch.Tensor]:

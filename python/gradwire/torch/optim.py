@@ -49,7 +49,7 @@ class _Part:
 
     def step(self, context_id: int) -> None:
         gradients = self._gradients(context_id)
-        with _weights.guard.writing():
+        with _weights.writing:
             _weights.spare_graphs(self._parameters)
             before = [parameter.grad for parameter in self._parameters]
             try:
@@ -91,12 +91,12 @@ class _Part:
         return self._optimizer.param_groups[0]["lr"]
 
     def set_lr(self, lr: float) -> None:
-        with _weights.guard.writing():
+        with _weights.writing:
             for group in self._optimizer.param_groups:
                 group["lr"] = lr
 
     def state_dict(self) -> Any:
-        with _weights.guard:
+        with _weights.reading:
             state = copy.deepcopy(self._optimizer.state_dict())
         if self._is_fused_unasked:
             state["param_groups"][0]["fused"] = None
@@ -106,7 +106,7 @@ class _Part:
         state = copy.deepcopy(state)
         if self._is_fused_unasked:
             state["param_groups"][0] |= {"fused": True, "foreach": None}
-        with _weights.guard.writing():
+        with _weights.writing:
             self._optimizer.load_state_dict(state)
 
 
