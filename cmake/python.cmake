@@ -18,6 +18,8 @@ target_link_options(gradwire_python PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,
 set_target_properties(gradwire_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so
                                                  LIBRARY_OUTPUT_DIRECTORY ${package})
 
+add_custom_target(python_package DEPENDS gradwire_python gradwire_command)
+
 if(SKBUILD)
     install(TARGETS gradwire_python DESTINATION gradwire)
     install(TARGETS gradwire_command DESTINATION ${SKBUILD_SCRIPTS_DIR})

@@ -62,6 +62,18 @@ install_services() {
     micromamba create --yes --quiet --prefix "$1/seaweedfs" --channel conda-forge 'seaweedfs>=4.18'
 }
 
+# install_torch FOLDER: a Python with PyTorch and pytest, as $TORCH_PYTHON.
+install_torch() {
+    export TORCH_PYTHON="${TORCH_PYTHON:-$1/torch/bin/python}"
+    [ ! -x "$TORCH_PYTHON" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "This needs PyTorch and pytest. Install micromamba, or set TORCH_PYTHON." >&2
+        exit 1
+    fi
+    micromamba create --yes --quiet --prefix "$1/torch" --channel conda-forge \
+        python=3.12 pytorch-cpu=2.13 numpy pytest
+}
+
 # build FOLDER TARGET [CMAKE OPTION...]
 build() {
     local folder=$1 target=$2

@@ -23,4 +23,8 @@ typedef struct gw_trace_options {
  * A node that does not answer is no error, but the trace says what it lacks. */
 GW_API void gw_trace(gw_scope *scope, const char *file, const gw_trace_options *options);
 
+/* Whether a trace with .details covers the scope. For code that can label its work more finely, at
+ * a cost. */
+GW_API bool gw_trace_wants_details(const gw_scope *scope);
+
 #endif

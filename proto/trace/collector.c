@@ -216,6 +216,11 @@ static collection *begin_collecting(gw_scope *scope, const char *file, gw_trace_
     return trace;
 }
 
+bool gw_trace_wants_details(const gw_scope *scope)
+{
+    return scope && gw_span_wants_details(scope, &(gw_span){.traces = gw_traces_of(scope)});
+}
+
 void gw_trace(gw_scope *scope, const char *file, const gw_trace_options *options)
 {
     gw_trace_options given = GW_TRACE_OPTIONS();

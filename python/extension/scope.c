@@ -173,6 +173,12 @@ static PyObject *fail(PyObject *object, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *wants_details(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(gw_trace_wants_details(((scope_object *)object)->scope));
+}
+
 static PyObject *ask_if_serving(PyObject *root, PyObject *unused)
 {
     (void)unused;
@@ -193,6 +199,7 @@ static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
     {"nest", nest, METH_VARARGS, NULL},
     {"end", end, METH_NOARGS, NULL},
+    {"wants_details", wants_details, METH_NOARGS, NULL},
     {"fail", fail, METH_VARARGS, NULL},
     {"open_context", open_context, METH_NOARGS, NULL},
     {"context", identify_context, METH_NOARGS, NULL},

@@ -29,7 +29,7 @@ class Future(Generic[T]):
         self._inner.cancel()
 
     def add_done_callback(self, callback: Callable[["Future[T]"], object]) -> None:
-        """Callbacks take turns on one thread. One that waits holds up the rest for 40 ms at most."""
+        """Callbacks take turns on a thread. One that waits holds up the rest for about 40 ms."""
         self._inner.when_done(lambda: callback(self))
 
     def __await__(self) -> Generator[Any, None, T]:

@@ -34,6 +34,14 @@ TARGETS = {
 # The least speed-up over Gloo, on each link.
 ALLREDUCE_TARGETS = {"allreduce-4k": [100, 2.5], "allreduce-100m": [3, 1]}
 
+# The same for gradwire.torch over PyTorch.
+PYTHON_TARGETS = {
+    "call": [5, 1.7],
+    "call-rate": [10, 10],
+    "echo-64m": [3, 1.5],
+    "split-step": [1.5, 1.5],
+}
+
 # Layers, heads, width, length and batch.
 TRANSFORMERS = ["2 4 64 32 8", "2 4 128 64 16", "4 4 256 128 8", "2 4 128 512 2"]
 
@@ -165,7 +173,37 @@ def compare_collectives(options):
     return missed
 
 
-GROUPS = {"calls": compare_calls, "models": compare_models, "collectives": compare_collectives}
+def compare_python(options):
+    os.environ["PYTHONPATH"] = str(options.build / "python")
+    commands = {}
+    for link in LINKS:
+        commands["PyTorch", link] = [options.python, HERE / "torch_rpc.py", link]
+        commands["gradwire", link] = [*commands["PyTorch", link], "gradwire"]
+    times = medians(commands, options.rounds)
+    missed = []
+    print("| Workload | Link | gradwire.torch, µs | PyTorch, µs | Speed-up | Target |")
+    print("| --- | --- | --: | --: | --: | --- |")
+    for column, link in enumerate(LINKS):
+        for workload in TARGETS:
+            ours, theirs = times["gradwire", link, workload], times["PyTorch", link, workload]
+            least = PYTHON_TARGETS.get(workload, [0, 0])[column]
+            is_missed = theirs / ours < least
+            missed += [f"{workload} on {link} from Python"] * is_missed
+            cells = [f"`{workload}`", link, rounded(ours), rounded(theirs)]
+            cells += [
+                f"{rounded(theirs / ours)}×",
+                f"{least}×{', missed' * is_missed}" * bool(least),
+            ]
+            print("|", " | ".join(cells), "|")
+    return missed
+
+
+GROUPS = {
+    "calls": compare_calls,
+    "models": compare_models,
+    "collectives": compare_collectives,
+    "python": compare_python,
+}
 
 
 def main():

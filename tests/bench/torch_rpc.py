@@ -1,8 +1,9 @@
 """The workloads of `gradwire bench` on torch.distributed.rpc, with the same output.
 
-usage: torch_rpc.py shm|tcp
+usage: torch_rpc.py shm|tcp [gradwire]
 
-With shm TensorPipe picks its own channels for one host, and with tcp it has only sockets.
+With shm TensorPipe picks its own channels for one host, and with tcp it has only sockets. With
+gradwire the same program runs on gradwire.torch.
 """
 
 import functools
@@ -16,8 +17,13 @@ import warnings
 
 import torch
 from torch import nn
-from torch.distributed import autograd, rpc
-from torch.distributed.optim import DistributedOptimizer
+
+if sys.argv[2:] == ["gradwire"]:
+    from gradwire.torch import autograd, rpc
+    from gradwire.torch.optim import DistributedOptimizer
+else:
+    from torch.distributed import autograd, rpc
+    from torch.distributed.optim import DistributedOptimizer
 
 BURST, BATCH = 256, 64
 ROWS, WIDTH, IDS, DENSE, RATE = 1_000_000, 64, 4096, 25_000_000, 0.01
@@ -148,4 +154,5 @@ if __name__ == "__main__":
         port = free.getsockname()[1]
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), OMP_NUM_THREADS="1")
     os.environ.update(TP_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", MKL_NUM_THREADS="1")
+    os.environ.update(GRADWIRE_LINK=sys.argv[1])
     torch.multiprocessing.spawn(run_node, args=(sys.argv[1],), nprocs=2)

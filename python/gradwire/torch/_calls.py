@@ -17,7 +17,8 @@ from ._failures import Failure
 from ._futures import CallFuture
 from ._graph import Share, current_share, share_in
 from ._messages import Call, Parts, large_memories, pack, pack_call, seal, unpack
-from ._runtime import Runtime, Worker
+from ._runtime import UNSET_TIMEOUT, Runtime, Worker
+from ._spans import OpSpans
 
 # The name that PyTorch gives it, so that functions with either decorator work.
 DEFERS = "_wrapped_async_rpc_function"
@@ -80,6 +81,8 @@ def start_call(runtime: Runtime, to: Worker, call: Call, timeout: float) -> Call
 
 
 def create_remotely(runtime: Runtime, to: Worker, call: Call, timeout: float) -> Reference:
+    # A function's calls share its deadline, and this one may be an actor's loop that nobody awaits.
+    timeout = 0 if timeout == UNSET_TIMEOUT else timeout
     reference: Reference = _request(runtime, "remote", "torch.remote", to, call, timeout)
     return reference
 
@@ -88,11 +91,17 @@ def _keep(outcome: Any, share: Share | None) -> _core.Handle:
     return Kept.token_for(outcome)
 
 
-def _run(runtime: Runtime, request: Parts, share: Share | None, reply: Reply) -> Any:
+def _run(
+    runtime: Runtime, scope: _core.Scope, request: Parts, share: Share | None, reply: Reply
+) -> Any:
     """Gives the reply, or a promise of it."""
     try:
         function, args, kwargs = unpack(request, share)
-        result = function(*args, **kwargs)
+        if scope.wants_details():
+            with OpSpans(scope):
+                result = function(*args, **kwargs)
+        else:
+            result = function(*args, **kwargs)
         if not hasattr(function, DEFERS):
             return reply(result, share)
         if not isinstance(result, torch._C.Future):
@@ -129,11 +138,11 @@ def _serve(runtime: Runtime, reply: Reply, scope: _core.Scope, request: Parts) -
     share = share_in(runtime, scope)
     if share:
         with share.entered(scope):
-            answer = _run(runtime, request, share, reply)
+            answer = _run(runtime, scope, request, share, reply)
     else:
         before = runtime.job._scope.set(scope)
         try:
-            answer = _run(runtime, request, None, reply)
+            answer = _run(runtime, scope, request, None, reply)
         finally:
             runtime.job._scope.reset(before)
     if isinstance(answer, list) and len(answer) > 1:  # now that the function's own tensors are gone

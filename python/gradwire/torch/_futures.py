@@ -66,4 +66,4 @@ class CallFuture(torch.futures.Future[T]):
     def _set(self, outcome: object) -> None:
         if isinstance(outcome, Failure):
             self._set_unwrap_func(Failure.throw)
-        _Base.set_result(self, outcome)  # type: ignore[misc]
+        _Base.set_result(self, outcome)

@@ -21,6 +21,7 @@ from .._errors import NotFoundError, as_failure
 from .._values import Array
 from . import _weights
 from ._runtime import Runtime
+from ._spans import OpSpans
 
 Node = Any  # of PyTorch's graph
 Backward = Callable[[Array, bool], list[Any]]
@@ -183,7 +184,9 @@ class Share:
                 raise interruption from None
             raise
 
-    def follow(self, owner: object, leaves: Iterable[torch.Tensor], then: Callable[[], None]) -> None:
+    def follow(
+        self, owner: object, leaves: Iterable[torch.Tensor], then: Callable[[], None]
+    ) -> None:
         """In each pass, calls `then` once the leaves have all their gradients. It holds for the
         tensors that are sent from now on, and is set up once for an owner."""
 
@@ -208,7 +211,10 @@ class Share:
     def _go_back(self, backward: Backward, scope: _core.Scope, args: list[Any]) -> Any:
         scope_before, share_before = self.job._scope.set(scope), current_share.set(None)
         try:
-            return backward(*args)
+            if not scope.wants_details():
+                return backward(*args)
+            with OpSpans(scope):
+                return backward(*args)
         except BaseException as error:
             if not isinstance(error, Exception):
                 self._interruption = error

@@ -1,4 +1,4 @@
-"""Python's objects as a message: a pickle, and beside it the tensors and references that it names."""
+"""Objects as a message: a pickle, and beside it the tensors and references that it names."""
 
 import io
 import pickle
@@ -71,7 +71,8 @@ def _sparse(indices: Any, values: Any, shape: torch.Size, is_coalesced: bool) ->
 
 def _steady(tensor: torch.Tensor) -> torch.Tensor:
     """Detached. Of a weight it is a copy, since an optimizer may be about to change that."""
-    if _weights.weight_under(tensor) is None:
+    base = tensor if tensor._base is None else tensor._base
+    if not (base.requires_grad and base.is_leaf):
         return tensor.detach()
     with _weights.reading:
         return tensor.detach().clone()
@@ -132,7 +133,9 @@ class _Packer(pickle.Pickler):
             return _sparse, (tensor._indices(), values, tensor.shape, tensor.is_coalesced())
         if not is_edge:
             flat = tensor.resolve_conj().resolve_neg().reshape(-1)
-            flat = flat if flat.stride(0) == 1 else flat.clone(memory_format=torch.contiguous_format)
+            flat = (
+                flat if flat.stride(0) == 1 else flat.clone(memory_format=torch.contiguous_format)
+            )
             return _from_bytes, (flat.view(torch.uint8), tensor.dtype, tensor.shape)
         if tensor.is_complex():
             return torch.view_as_complex, (torch.view_as_real(tensor.resolve_conj()),)
@@ -150,7 +153,7 @@ def pack(value: Any, share: Share | None) -> Parts:
     packer.parts = parts = []
     if share and not torch.is_inference_mode_enabled():
         packer.share = share
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             packer.dump(value)
     else:
         packer.share = None
@@ -202,7 +205,7 @@ def unpack(parts: Parts, share: Share | None) -> Any:
     try:
         if not share:
             return pickle.loads(parts[-1])
-        with torch.inference_mode(False), torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.inference_mode(False), torch.enable_grad():
             return pickle.loads(parts[-1])
     finally:
         _arriving.reset(before)

@@ -91,7 +91,7 @@ class RRef(Referring, Generic[T]):
         """A copy of the object, or on the owner the object itself."""
         if self.is_owner():
             return self._local_value(timeout)
-        call = RRef._local_outcome, (self, 0), {}
+        call: Call = RRef._local_outcome, (self, 0), {}
         value: T = call_and_wait(
             self._open_runtime(), self.owner_name(), call, timeout, "torch.to_here"
         )

@@ -1,7 +1,7 @@
 """Keeps an optimizer's step, which writes in place, from disturbing other trainers' graphs.
 
-In a context, what ops save of a weight is listed here. Before a step, those that a live graph still
-holds are given a copy. The weight itself never moves, since another thread may be reading it."""
+In a context, what ops save is listed here. Before a step, a graph that still holds a weight's
+memory is given a copy. The weight itself never moves, since another thread may be reading it."""
 
 import threading
 import time
@@ -54,31 +54,21 @@ reading, writing = _Reading(), _Writing()
 
 
 class _Saved:
-    __slots__ = ("__weakref__", "tensor", "version", "weight")
+    __slots__ = ("__weakref__", "tensor", "version")
     tensor: torch.Tensor
     version: int
-    weight: torch.Tensor | None  # whose memory it shares
 
 
-_saved_weights: set[weakref.ref[_Saved]] = set()
-
-
-def weight_under(tensor: torch.Tensor) -> torch.Tensor | None:
-    """The leaf that the tensor is, or is a view of, if that learns."""
-    base = tensor._base
-    base = tensor if base is None else base
-    return base if base.requires_grad and base.is_leaf else None
+_live: set[weakref.ref[_Saved]] = set()
 
 
 def _pack(tensor: torch.Tensor) -> _Saved:
     saved = _Saved()
-    saved.tensor, saved.weight = tensor.detach(), weight_under(tensor)
-    if saved.weight is None:
-        saved.version = tensor._version
-        return saved
-    with reading:
-        saved.version = tensor._version
-        _saved_weights.add(weakref.ref(saved, _saved_weights.discard))
+    saved.tensor, saved.version = tensor.detach(), tensor._version
+    _live.add(weakref.ref(saved, _live.discard))
+    if _writers:  # the op is to compute with, and so save, what that step leaves
+        with reading:
+            saved.tensor, saved.version = tensor.detach(), tensor._version
     return saved
 
 
@@ -95,25 +85,27 @@ def _unpack(saved: _Saved) -> torch.Tensor:
 protection = torch.autograd.graph.saved_tensors_hooks(_pack, _unpack)
 
 
+def _memory_of(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage()._cdata if torch._C._has_storage(tensor) else 0
+
+
 def spare_graphs(weights: Iterable[torch.Tensor]) -> None:
     """To be called while `writing`, before the weights are changed."""
-    if not _saved_weights:
+    if not _live:
         return
-    changing = set(map(id, weights))
+    changing = set(map(_memory_of, weights)) - {0}
     copies: dict[Any, torch.Tensor] = {}
-    for reference in _saved_weights.copy():
+    for reference in _live.copy():
         saved = reference()
-        if saved and id(saved.weight) in changing and saved.tensor._version == saved.version:
-            old = saved.tensor
-            view = id(old) if old.is_sparse else (old.data_ptr(), old.shape, old.stride())
+        if saved and _memory_of(old := saved.tensor) in changing and old._version == saved.version:
+            view = old.data_ptr(), old.dtype, old.shape, old.stride()
             if view not in copies:
                 copies[view] = old.clone()
-            saved.tensor, saved.version, saved.weight = copies[view], copies[view]._version, None
-            _saved_weights.discard(reference)
+            saved.tensor, saved.version = copies[view], copies[view]._version
 
 
 def _before_any_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
-    if _saved_weights:
+    if _live:
         with writing:
             spare_graphs(each for group in optimizer.param_groups for each in group["params"])
 

@@ -17,7 +17,7 @@ def is_available() -> bool:
 
 
 class context:
-    """`with` gives a new context's id. The block's calls carry it, and then it closes everywhere."""
+    """`with` gives a new context's id. The block's calls carry it, and its end closes it."""
 
     def __enter__(self) -> int:
         self._runtime = runtime = _runtime.current()

@@ -1,6 +1,7 @@
 """In place of torch.distributed.optim."""
 
 import copy
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ State = dict[str, Any]
 
 
 def _can_be_fused(kind: Any, parameters: list[torch.Tensor], kwargs: dict[str, Any]) -> bool:
-    """PyTorch's fused Adam is the same update in one pass over the memory, but is not its default."""
+    """PyTorch's fused Adam is the same update in one pass over memory, but not its default."""
     return (
         kind in (torch.optim.Adam, torch.optim.AdamW)
         and not kwargs.keys() & {"fused", "foreach", "differentiable", "capturable"}
@@ -32,6 +33,16 @@ def _can_be_fused(kind: Any, parameters: list[torch.Tensor], kwargs: dict[str, A
     )
 
 
+def _alias_of(parameter: torch.Tensor) -> torch.Tensor:
+    """The same memory, with a count of changes of its own. If the parameter's moved while another
+    thread's op was saving it, PyTorch would fail that op."""
+    if not isinstance(parameter, torch.Tensor) or not parameter.is_leaf:
+        raise InvalidError(f"only a leaf tensor can be optimized, and not {type(parameter)}")
+    alias = torch.nn.Parameter(parameter.data, parameter.requires_grad)
+    vars(alias).update(vars(parameter))
+    return alias
+
+
 class _Part:
     """The optimizer of the parameters that one worker owns."""
 
@@ -40,7 +51,8 @@ class _Part:
         self._is_fused_unasked = _can_be_fused(kind, self._parameters, kwargs)
         if self._is_fused_unasked:
             kwargs = kwargs | {"fused": True}
-        self._optimizer = kind(self._parameters, *args, **kwargs)
+        self._aliases = list(map(_alias_of, self._parameters))
+        self._optimizer = kind(self._aliases, *args, **kwargs)
 
     def _gradients(self, context_id: int) -> dict[torch.Tensor, torch.Tensor]:
         """The context's own table. One that never reached this worker has nothing."""
@@ -51,20 +63,22 @@ class _Part:
         gradients = self._gradients(context_id)
         with _weights.writing:
             _weights.spare_graphs(self._parameters)
-            before = [parameter.grad for parameter in self._parameters]
             try:
-                for parameter in self._parameters:
-                    parameter.grad = gradients.get(parameter)
+                for alias, parameter in zip(self._aliases, self._parameters, strict=True):
+                    alias.data = parameter.data  # in case the program has given it other memory
+                    alias.grad = gradients.get(parameter)
                 self._optimizer.step()
             finally:
-                for parameter, gradient in zip(self._parameters, before, strict=True):
-                    parameter.grad = gradient
+                for alias in self._aliases:
+                    alias.grad = None
 
     def norms(self, context_id: int, norm_type: float) -> list[float]:
         found = map(self._gradients(context_id).get, self._parameters)
         elements = [g.coalesce().values() if g.is_sparse else g for g in found if g is not None]
         return [
-            torch.linalg.vector_norm(each.to(torch.promote_types(each.dtype, torch.float32)), norm_type).item()
+            torch.linalg.vector_norm(
+                each.to(torch.promote_types(each.dtype, torch.float32)), norm_type
+            ).item()
             for each in elements
             if each.numel()
         ]
@@ -168,7 +182,7 @@ class DistributedOptimizer:
 
     def clip_grad_norm_(self, context_id: int, max_norm: float, norm_type: float = 2.0) -> float:
         """As torch.nn.utils' does, over all owners. Gives the norm from before."""
-        norms = sum(self._ask_about(context_id, _Part.norms, float(norm_type)), [])
+        norms = [*itertools.chain(*self._ask_about(context_id, _Part.norms, float(norm_type)))]
         together = torch.tensor(norms or [0.0], dtype=torch.float64)
         total: float = torch.linalg.vector_norm(together, float(norm_type)).item()
         factor = max_norm / (total + 1e-6)

@@ -143,9 +143,13 @@ class DistributedDataParallel(torch.nn.Module):
         flat = torch.from_numpy(self._group.all_reduce(flat.numpy(), "average"))
         *pieces, counts = torch.split(flat, [*sizes, kinds.numel()])
         averages: Gradients = []
-        for each, piece, had in zip(self._learned, pieces, counts.view(-1, 2).tolist(), strict=True):
+        for each, piece, had in zip(
+            self._learned, pieces, counts.view(-1, 2).tolist(), strict=True
+        ):
             average = piece.view(each.shape).to(each.dtype)
             if average.stride() != each.stride():
                 average = torch.empty_like(each).copy_(average)
-            averages.append(average if had[_DENSE] else average.to_sparse(1) if had[_SPARSE] else None)
+            averages.append(
+                average if had[_DENSE] else average.to_sparse(1) if had[_SPARSE] else None
+            )
         return averages

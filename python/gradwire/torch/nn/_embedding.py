@@ -89,7 +89,9 @@ class _TableModule(torch.nn.Module):
         else:
             share = share_by_id(_runtime.current(), context_id)
             lookups = share.lookups.get(self.name, [])
-            found = [(k, share.gradients.pop(rows)) for k, rows in lookups if rows in share.gradients]
+            found = [
+                (k, share.gradients.pop(rows)) for k, rows in lookups if rows in share.gradients
+            ]
         found = found or [(torch.empty(0, dtype=torch.int64), torch.empty(0, self.embedding_dim))]
         keys, gradients = map(torch.cat, zip(*found, strict=True))
         self.table.push(keys.numpy(), gradients.numpy(force=True))

@@ -1,3 +1,4 @@
+from functools import partialmethod
 from typing import Any, NoReturn, Self
 
 import torch
@@ -93,13 +94,17 @@ class RemoteModule(Module):
     def extra_repr(self) -> str:
         return f"{self.on}/{self.device}"
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """These would seem to work, and leave out the real module."""
-        raise InvalidError(
-            "that is not supported for a RemoteModule, whose weights are on its owner: use "
-            "remote_parameters(), or get_module_rref().rpc_sync()"
-        )
 
-    parameters = named_parameters = buffers = named_buffers = _refuse
-    state_dict = load_state_dict = _refuse
-    to = cpu = cuda = half = bfloat16 = float = double = requires_grad_ = zero_grad = _refuse
+def _refuse(module: RemoteModule, name: str, /, *args: Any, **kwargs: Any) -> NoReturn:
+    raise InvalidError(
+        f"{name}() is not supported for a RemoteModule, whose weights are on its owner: use "
+        "remote_parameters(), or get_module_rref().rpc_sync()"
+    )
+
+
+# These would seem to work, and leave out the real module.
+for _name in (
+    "parameters named_parameters buffers named_buffers state_dict load_state_dict requires_grad_ "
+    "zero_grad to cpu cuda half bfloat16 float double"
+).split():
+    setattr(RemoteModule, _name, partialmethod(_refuse, _name))

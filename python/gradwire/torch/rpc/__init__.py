@@ -74,5 +74,5 @@ def remote(
     kwargs: Mapping[str, Any] | None = None,
     timeout: float = UNSET_TIMEOUT,
 ) -> RRef[Any]:
-    """Starts a call whose result, or exception, stays on that worker."""
+    """Starts a call whose result or exception stays on that worker. It has no default timeout."""
     return _rref.create(_runtime.current(), to, _call(func, args, kwargs), timeout)
