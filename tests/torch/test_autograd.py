@@ -153,7 +153,9 @@ def test_a_fetched_parameter_is_an_edge_but_a_modules_are_copies():
     with dist_autograd.context() as context:
         dist_autograd.backward(context, [(3 * weight.to_here()).sum()])
         assert on(1, gradient_of, weight, context).tolist() == [3, 3]
-        assert type(on(1, torch.nn.Linear, 2, 2).weight) is torch.nn.Parameter
+        module = torch.nn.Linear(2, 2)
+        first, copy = on(1, echo, (module.weight, module))
+        assert type(copy.weight) is torch.nn.Parameter and copy.weight is first
 
 
 def test_backward_starts_from_a_reference_as_its_owner_or_as_a_user():
@@ -379,16 +381,54 @@ def test_a_trunk_that_is_sent_many_times_is_gone_through_once(use):
     assert STATE["passes"] == 2  # with the local run
 
 
+def clipped(tensor):
+    tensor.register_hook(lambda gradient: -gradient.clamp(-0.5, 0.5))
+    return tensor
+
+
 @ours
-def test_a_sent_tensors_hook_runs_once_on_its_whole_gradient():
+def test_the_hooks_of_leaves_and_of_what_crossed_run_once_on_whole_gradients():
     def program(call, x):
-        hidden = 2 * x
-        hidden.register_hook(lambda gradient: -gradient.clamp(max=1.2))
-        arrived = call(1, torch.sin, hidden)
-        arrived.register_hook(lambda gradient: 3 * gradient)
-        return [(arrived + hidden).sum()]
+        hidden = clipped(2 * x)
+        arrived = clipped(call(1, torch.sin, hidden))
+        return [(arrived + hidden + call(2, torch.exp, 2 * arrived)).sum()]
 
     check(program, leaf(8))
+    check(lambda call, x: [(x * call(1, torch.sin, x)).sum()], clipped(leaf(8)))
+
+
+@ours
+@pytest.mark.parametrize("is_hooked_first", [True, False])
+def test_a_hook_keeps_its_place_when_a_sent_tensor_is_changed(is_hooked_first):
+    def program(call, x):
+        hidden = clipped(2 * x) if is_hooked_first else 2 * x
+        arrived = call(1, torch.neg, hidden)
+        hidden.mul_(1.2)
+        return [(arrived + (hidden if is_hooked_first else clipped(hidden))).sum()]
+
+    check(program, leaf(8))
+
+
+@ours
+@pytest.mark.parametrize("call", [here, on])
+def test_passes_that_threads_start_at_once_in_one_context_add_up(call):
+    x = leaf(1)
+    for _ in range(20):
+        with dist_autograd.context() as context, ThreadPoolExecutor(4) as threads:
+            roots = [[call(1, torch.sum, x)] for _ in range(4)]
+            list(threads.map(dist_autograd.backward, [context] * 4, roots))
+            assert dist_autograd.get_gradients(context)[x] == 4
+
+
+def test_a_callback_records_its_graph_whatever_mode_the_waiter_is_in():
+    x = leaf(1)
+    with dist_autograd.context() as context:
+        first = rpc.rpc_async(1, slowly, (0.05, x))
+        second = first.then(lambda done: 7 * done.wait())
+        with torch.no_grad():
+            first.wait()
+        dist_autograd.backward(context, [second.wait().sum()])
+        assert dist_autograd.get_gradients(context)[x] == 7
 
 
 def mix(call, seed, depth, *inputs):

@@ -128,6 +128,9 @@ def beside_a_process_group(rank):
         with dist_autograd.context() as context:
             dist_autograd.backward(context, [on(2, torch.sum, model(torch.tensor([1.0 + rank])))])
             assert dist_autograd.get_gradients(context)[model.module.weight].item() == 1.5
+        theirs = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+        with dist_autograd.context(), pytest.warns(match="does not average a context's"):
+            theirs(torch.ones(1))
         dist.destroy_process_group()
     rpc.shutdown()
 

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from library import (
@@ -11,7 +13,9 @@ from library import (
     ours,
     rpc,
     same,
+    slowly,
 )
+from torch.utils.checkpoint import checkpoint
 
 import gradwire as gw
 from gradwire.torch.nn import DistributedDataParallel, Embedding, EmbeddingBag
@@ -131,6 +135,75 @@ def test_data_parallel_gradients_are_the_average_on_the_first_members_weights(st
     for found in on_all(TRAINERS, parallel_gradients, style):
         assert found[-1].is_sparse
         same([*found[:-1], found[-1].to_dense()], [*expected[:-1], expected[-1].to_dense()])
+
+
+class Checkpointed(torch.nn.Sequential):
+    def forward(self, x):
+        return checkpoint(self[1], self[0](x), use_reentrant=True)
+
+
+def checkpointed_gradients():
+    model = DistributedDataParallel(Checkpointed(Scaler(1), Scaler(1)), process_group=[1, 2])
+    model(torch.tensor(rpc.get_worker_info().id)).sum().backward()
+    return [each.grad for each in model.parameters()]
+
+
+@ours
+def test_a_plain_pass_is_averaged_at_its_end_and_not_at_a_checkpoints():
+    same(on_all([1, 2], checkpointed_gradients), [[1.5 * leaf(1).detach()] * 2] * 2)
+
+
+class Delay(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, seconds):
+        ctx.seconds = seconds
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return slowly(ctx.seconds, gradient), None
+
+
+def delay(x, seconds):
+    return Delay.apply(x, seconds)
+
+
+def gradients_of_two_modules():
+    rank = rpc.get_worker_info().id
+    a, b = (DistributedDataParallel(Scaler(1), process_group=[1, 2]) for _ in range(2))
+    with dist_autograd.context() as context:
+        first = on(0, delay, a(torch.tensor(rank)), 0.2 * (rank == 1))
+        second = on(3, delay, b(torch.tensor(100 * rank)), 0.2 * (rank == 2))
+        dist_autograd.backward(context, [first + second])
+        return [dist_autograd.get_gradients(context)[m.module.weight].item() for m in (a, b)]
+
+
+@ours
+def test_two_modules_are_averaged_in_one_order_whichever_gradient_comes_first():
+    assert on_all([1, 2], gradients_of_two_modules) == [[1.5, 150]] * 2
+
+
+def train_then_evaluate():
+    rank = rpc.get_worker_info().id
+    layers = torch.nn.Sequential(torch.nn.BatchNorm1d(3), Scaler(3, seed=rank))
+    layers._ddp_params_and_buffers_to_ignore = ["1.weight"]
+    model = DistributedDataParallel(layers, process_group=[1, 2])
+    loss = model(batch(rank, 0)).square().sum()
+    with model.no_sync():  # too late to count
+        loss.backward()
+    with torch.no_grad():
+        output = model.eval()(batch(0, 0))
+        twin = copy.deepcopy(model)
+        same(twin(batch(0, 0)), output)
+    with pytest.raises(ValueError, match="in no group"):
+        twin(batch(0, 0))
+    same(layers[1].weight, leaf(3, seed=rank))
+    return layers[0].running_mean, layers[0].weight.grad
+
+
+@ours
+def test_buffers_agree_for_evaluation_and_ignored_parameters_stay_apart():
+    same(*on_all([1, 2], train_then_evaluate))
 
 
 def wrap_unlike():

@@ -1,5 +1,6 @@
 import copy
 import threading
+import time
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from library import (
     STATE,
     DistributedOptimizer,
     dist_autograd,
+    eventually,
     fetch,
     gradient_of,
     leaf,
@@ -163,6 +165,55 @@ def test_the_state_is_a_local_optimizers_and_loads_from_one():
     twins.step()
     with pytest.raises(ValueError, match="of 4 parameters, not 1"):
         DistributedOptimizer(torch.optim.Adam, twins.remote[:1]).load_state_dict(state)
+
+
+def test_a_weight_that_is_not_contiguous_steps_as_a_local_one_does():
+    local, shared = leaf(3, 4), leaf(3, 4)
+    theirs = torch.optim.Adam([local], lr=0.1)
+    optimizer = DistributedOptimizer(torch.optim.Adam, [rpc.RRef(shared)], lr=0.1)
+    for step in range(6):
+        if step == 2:
+            shared.data = shared.data.t().contiguous().t()
+        if step == 4 and IS_OURS:
+            optimizer.load_state_dict(theirs.state_dict())
+        theirs.zero_grad()
+        local.exp().sum().backward()
+        theirs.step()
+        with dist_autograd.context() as context:
+            dist_autograd.backward(context, [shared.exp().sum()])
+            optimizer.step(context)
+        same(shared, local)
+
+
+class Lingering(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        time.sleep(0.02)
+        STATE["passes"] += 1
+        return gradient
+
+
+def keep_passing():
+    while "stop" not in STATE and STATE["passes"] < 600:
+        with dist_autograd.context() as context:
+            dist_autograd.backward(context, [Lingering.apply(leaf(1))])
+
+
+@ours
+def test_passes_that_never_pause_do_not_keep_a_step_waiting():
+    STATE["passes"] = 0
+    optimizer = DistributedOptimizer(torch.optim.SGD, [rpc.RRef(leaf(1))])
+    passing = [rpc.rpc_async(0, keep_passing) for _ in range(3)]
+    eventually(lambda: STATE["passes"] > 3)
+    with dist_autograd.context() as context:
+        optimizer.step(context)
+    STATE["stop"] = True
+    torch.futures.wait_all(passing)
+    assert STATE["passes"] < 600
 
 
 def layers():

@@ -11,13 +11,13 @@ from typing import Any
 import torch
 
 from .. import _core
-from .._errors import ClosedError, InvalidError
+from .._errors import ClosedError, Error, InvalidError
 from .._references import Reference
 from ._failures import Failure
 from ._futures import CallFuture
 from ._graph import Share, current_share, share_in
 from ._messages import Call, Parts, large_memories, pack, pack_call, seal, unpack
-from ._runtime import UNSET_TIMEOUT, Runtime, Worker
+from ._runtime import UNSET_TIMEOUT, Runtime, Worker, current
 from ._spans import OpSpans
 
 # The name that PyTorch gives it, so that functions with either decorator work.
@@ -66,13 +66,38 @@ def _request(
     return scope.run(operation, None, runtime.seconds(timeout), (node, name, parts))
 
 
-def call_and_wait(
-    runtime: Runtime, to: Worker, call: Call, timeout: float, style: str = "torch.rpc_sync"
-) -> Any:
-    outcome = unpack(_request(runtime, "call", style, to, call, timeout), current_share.get())
+def _result_in(reply: Parts) -> Any:
+    outcome = unpack(reply, current_share.get())
     if isinstance(outcome, Failure):
         outcome.throw()
     return outcome
+
+
+def call_and_wait(
+    runtime: Runtime, to: Worker, call: Call, timeout: float, style: str = "torch.rpc_sync"
+) -> Any:
+    return _result_in(_request(runtime, "call", style, to, call, timeout))
+
+
+def call_together(function: Callable[..., Any], requests: dict[str, tuple[Any, ...]]) -> list[Any]:
+    """Runs it on each of those workers, and on this one with no copies. All have finished before
+    any error is raised."""
+    runtime = current()
+    me = runtime.me.name
+    started = {}
+    try:
+        for to, args in requests.items():
+            if to != me:
+                call: Call = function, args, {}
+                started[to] = _request(
+                    runtime, "call_async", "torch.rpc_async", to, call, UNSET_TIMEOUT
+                )
+        own = function(*requests[me]) if me in requests else None
+    finally:
+        for each in started.values():
+            with suppress(Error):
+                each.result(None)
+    return [own if to == me else _result_in(started[to].result(None)) for to in requests]
 
 
 def start_call(runtime: Runtime, to: Worker, call: Call, timeout: float) -> CallFuture[Any]:

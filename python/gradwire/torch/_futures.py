@@ -30,14 +30,13 @@ class CallFuture(torch.futures.Future[T]):
 
     def wait(self) -> T:
         """Unlike PyTorch's own wait, this answers Ctrl-C and frees a serving thread's place."""
-        self.settle()
-        return super().wait()
-
-    def settle(self) -> None:
         for call, _, _ in self._claim.copy():
             with suppress(Error):
                 call.result(None)
-            Context().run(self._finish)
+            # Callbacks must not run in modes that this thread happens to be in.
+            if torch.is_grad_enabled() and not torch._C._is_any_autocast_enabled():
+                Context().run(self._finish)
+        return super().wait()
 
     def _finish(self) -> None:
         try:

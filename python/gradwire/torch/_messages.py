@@ -3,7 +3,7 @@
 import io
 import pickle
 import types
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ _WIRE_TYPES = frozenset(
 )
 _PLAIN = frozenset([type(None), bool, int, float, types.FunctionType])  # pickled with no help
 _MOST_DIMENSIONS = 8
-_LEAST_LENT_BYTES = 64 << 10  # less is copied in the time that a loan takes to end
+_LEAST_LENT_BYTES = 512 << 10  # less is copied in the time that a loan takes to end
 
 _arriving: ContextVar[tuple[Parts, Share | None]] = ContextVar("gradwire message")
 
@@ -87,7 +87,9 @@ class _Packer(pickle.Pickler):
 
     parts: Parts
     share: Share | None
-    module_parameters: frozenset[int] | set[int] = frozenset()  # by id; they travel as copies
+    # In a context, by their ids: modules' parameters, which travel as copies, and the edges.
+    copied: set[int]
+    edges: set[int]
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
@@ -95,7 +97,7 @@ class _Packer(pickle.Pickler):
         if isinstance(value, Referring):
             return _referring, (type(value), self._attach(value._as_reference()._handle))
         if self.share and isinstance(value, torch.nn.Module):
-            self.module_parameters = {*self.module_parameters, *map(id, value._parameters.values())}
+            self.copied.update(map(id, value._parameters.values()))
         return NotImplemented
 
     def _attach(self, part: Any) -> int:
@@ -106,7 +108,9 @@ class _Packer(pickle.Pickler):
         if not tensor.is_cpu and not tensor.is_meta:
             raise InvalidError(f"a tensor on {tensor.device} cannot be sent: move it to the CPU")
         is_edge = bool(self.share and tensor.requires_grad)
-        is_edge = is_edge and id(tensor) not in self.module_parameters
+        is_edge = is_edge and id(tensor) not in self.copied
+        if is_edge and isinstance(tensor, torch.nn.Parameter):
+            self.edges.add(id(tensor))
         if (
             type(tensor) not in (torch.Tensor, torch.nn.Parameter)
             or tensor.layout not in (torch.strided, torch.sparse_coo)
@@ -144,7 +148,7 @@ class _Packer(pickle.Pickler):
         return torch.Tensor.to, (tensor.float(), tensor.dtype)
 
 
-def pack(value: Any, share: Share | None) -> Parts:
+def pack(value: Any, share: Share | None, copied: Iterable[int] = ()) -> Parts:
     """The pickle is the last part. Tensors among the rest are still the sender's: see seal()."""
     if type(value) in _PLAIN:
         return [pickle.dumps(value)]
@@ -152,9 +156,11 @@ def pack(value: Any, share: Share | None) -> Parts:
     packer = _Packer(file, pickle.HIGHEST_PROTOCOL)
     packer.parts = parts = []
     if share and not torch.is_inference_mode_enabled():
-        packer.share = share
+        packer.share, packer.copied, packer.edges = share, set(copied), set()
         with torch.enable_grad():
             packer.dump(value)
+        if packer.edges & packer.copied:  # a parameter came before its module
+            return pack(value, share, packer.copied)
     else:
         packer.share = None
         packer.dump(value)

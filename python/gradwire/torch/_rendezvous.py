@@ -106,7 +106,7 @@ def _as_launched(rank: int, options: dict[str, Any]) -> Place:
 def take_place(init_method: str, rank: int, world_size: int | None, **options: Any) -> Place:
     url = urlsplit(init_method)
     options["workers"] = _given_or_found(url, "world_size", world_size) or 0
-    if url.scheme == "env" and os.environ.get("GRADWIRE_JOIN"):
+    if url.scheme == "env" and any(map(os.environ.get, ["GRADWIRE_JOIN", "GRADWIRE_WORKERS"])):
         return _as_launched(rank, options)
     options["rank"] = _given_or_found(url, "rank", rank)
     if options["rank"] is None:

@@ -5,20 +5,22 @@ memory is given a copy. The weight itself never moves, since another thread may 
 
 import threading
 import time
+import warnings
 import weakref
 from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch.nn.parallel import DistributedDataParallel as _TheirDataParallel
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 # Many threads may read the weights, or one may write them. Each puts itself down before it looks
-# for the others, so that the usual case needs no lock. Readers never wait for a writer that is
-# itself waiting, and a thread never waits for itself, so all of it nests.
+# for the others, so that the usual case needs no lock. A thread never waits for itself, and a
+# writer that waits lets new readers by now and then, in case an old one is waiting for them.
 _readers: list[int] = []
 _writers: list[int] = []
 _turn_to_write = threading.RLock()
-_NAP = 0.0001
+_NAP, _LONGEST_HOLD_UP = 0.0001, 0.5
 
 
 class _Reading:
@@ -40,10 +42,19 @@ class _Writing:
         while True:
             _turn_to_write.acquire()
             _writers.append(me)
-            if not _readers or me in _readers or len(_writers) > 1:
-                return
+            give_way_at = time.monotonic() + _LONGEST_HOLD_UP
+            try:
+                while _readers and me not in _readers and len(_writers) == 1:
+                    if time.monotonic() > give_way_at:
+                        break
+                    time.sleep(_NAP)
+                else:
+                    return
+            except BaseException:
+                self.__exit__()
+                raise
             self.__exit__()
-            time.sleep(_NAP)
+            time.sleep(_LONGEST_HOLD_UP / 10)
 
     def __exit__(self, *details: object) -> None:
         _writers.pop()
@@ -63,6 +74,12 @@ _live: set[weakref.ref[_Saved]] = set()
 
 
 def _pack(tensor: torch.Tensor) -> _Saved:
+    if _TheirDataParallel._active_ddp_module is not None:
+        warnings.warn(
+            "PyTorch's DistributedDataParallel does not average a context's gradients: use "
+            "gradwire.torch.nn's",
+            stacklevel=1,
+        )
     saved = _Saved()
     saved.tensor, saved.version = tensor.detach(), tensor._version
     _live.add(weakref.ref(saved, _live.discard))

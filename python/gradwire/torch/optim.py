@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from .._errors import InvalidError
-from . import _runtime, _weights, rpc
+from . import _runtime, _weights
+from ._calls import call_together
 from ._graph import share_by_id
 from ._rref import RRef
 
@@ -65,12 +66,27 @@ class _Part:
             _weights.spare_graphs(self._parameters)
             try:
                 for alias, parameter in zip(self._aliases, self._parameters, strict=True):
-                    alias.data = parameter.data  # in case the program has given it other memory
+                    self._follow(alias, parameter)
                     alias.grad = gradients.get(parameter)
                 self._optimizer.step()
             finally:
                 for alias in self._aliases:
                     alias.grad = None
+
+    def _follow(self, alias: torch.Tensor, parameter: torch.Tensor) -> None:
+        """The program may have given the parameter other memory, or even another layout."""
+        is_rearranged = not alias.is_sparse and alias.stride() != parameter.stride()
+        alias.data = parameter.data
+        if is_rearranged:
+            self._lay_out_state(alias)
+
+    def _lay_out_state(self, alias: torch.Tensor) -> None:
+        """Fused optimizers take it for granted that all is laid out alike."""
+        state = getattr(self._optimizer, "state", {}).get(alias, {})
+        for name, value in state.items():
+            if isinstance(value, torch.Tensor) and value.shape == alias.shape and value.dim():
+                if value.layout == alias.layout == torch.strided:
+                    state[name] = torch.empty_like(alias, dtype=value.dtype).copy_(value)
 
     def norms(self, context_id: int, norm_type: float) -> list[float]:
         found = map(self._gradients(context_id).get, self._parameters)
@@ -122,6 +138,8 @@ class _Part:
             state["param_groups"][0] |= {"fused": True, "foreach": None}
         with _weights.writing:
             self._optimizer.load_state_dict(state)
+            for alias in self._aliases:
+                self._lay_out_state(alias)
 
 
 def _create_part(*args: Any) -> RRef[_Part]:
@@ -130,22 +148,6 @@ def _create_part(*args: Any) -> RRef[_Part]:
 
 def _ask_part(part: RRef[_Part], method: Callable[..., Any], *args: Any) -> Any:
     return method(part.local_value(), *args)
-
-
-def _on_owners(function: Callable[..., Any], requests: dict[str, tuple[Any, ...]]) -> list[Any]:
-    """All work at once, and have finished before any error is raised."""
-    me = _runtime.current().me.name
-    futures = {
-        owner: rpc.rpc_async(owner, function, args)
-        for owner, args in requests.items()
-        if owner != me
-    }
-    try:
-        own = function(*requests[me]) if me in requests else None
-    finally:
-        for future in futures.values():
-            future.settle()  # type: ignore[attr-defined]
-    return [own if owner == me else futures[owner].wait() for owner in requests]
 
 
 class DistributedOptimizer:
@@ -166,11 +168,11 @@ class DistributedOptimizer:
             owner: (optimizer_class, [rrefs[place] for place in places], args, kwargs)
             for owner, places in self._places.items()
         }
-        self._parts = dict(zip(requests, _on_owners(_create_part, requests), strict=True))
+        self._parts = dict(zip(requests, call_together(_create_part, requests), strict=True))
 
     def _ask_all(self, method: Callable[..., Any], *args: Any) -> list[Any]:
         requests = {owner: (part, method, *args) for owner, part in self._parts.items()}
-        return _on_owners(_ask_part, requests)
+        return call_together(_ask_part, requests)
 
     def _ask_about(self, context_id: int, method: Callable[..., Any], *args: Any) -> list[Any]:
         share_by_id(_runtime.current(), context_id)  # or a closed one would seem to be empty
@@ -230,7 +232,7 @@ class DistributedOptimizer:
             owner: (self._parts[owner], _Part.load_state_dict, part_for(places))
             for owner, places in self._places.items()
         }
-        _on_owners(_ask_part, requests)
+        call_together(_ask_part, requests)
 
     def _count(self) -> int:
         return sum(map(len, self._places.values()))

@@ -1,3 +1,4 @@
+import itertools
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -5,11 +6,12 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.utils._pytree import tree_leaves
 
 from ..._errors import InvalidError
 from ..._groups import Group
 from .. import _runtime
-from .._graph import Share, current_share
+from .._graph import Follower, Share, current_share
 
 Gradients = list[torch.Tensor | None]
 
@@ -19,6 +21,7 @@ _IGNORED = frozenset(
     "output_device dim".split()
 )
 _DENSE, _SPARSE = 0, 1
+_made = itertools.count()  # all members make their modules in one order, and so reduce them in it
 
 
 def _group_for(given: Any) -> Group:
@@ -60,21 +63,41 @@ class DistributedDataParallel(torch.nn.Module):
         self.module = module
         self.broadcast_buffers = broadcast_buffers
         self.require_backward_grad_sync = True
-        self._learned = [each for each in self.parameters() if each.requires_grad]
+        self._ignored = set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
+        parameters = self._shared(module.named_parameters())
+        self._learned = [each for each in parameters if each.requires_grad]
         if device_ids or not all(each.is_cpu and not each.is_complex() for each in self._learned):
             raise InvalidError("the module's parameters must be real numbers on the CPU")
         if not self._learned:
             raise InvalidError("the module has no parameter that requires a gradient")
-        self._group = _group_for(process_group)
-        self._awaits_plain_pass = False
+        self._members: Group | None = _group_for(process_group)
+        self._syncs, self._averages = True, False  # as of the last forward, and the last to record
+        self._has_plain_gradients = self._awaits_end_of_pass = False
         self._check_alike()
         if init_sync:
-            self._broadcast([*self.parameters(), *self.buffers()])
-        handle = weakref.ref(self)
-        for parameter in self._learned:
-            parameter.register_post_accumulate_grad_hook(  # type: ignore[no-untyped-call]
-                lambda _: alive._note_plain_pass() if (alive := handle()) else None
-            )
+            self._broadcast(parameters + self._shared(module.named_buffers()))
+        alive = weakref.proxy(self)  # since the parameters may outlive it
+        self._follower: Follower | None = Follower(
+            next(_made), frozenset(map(id, self._learned)), lambda share: alive._average_in(share)
+        )
+        hooks = [
+            each.register_post_accumulate_grad_hook(lambda _: alive._note_plain_gradient())  # type: ignore[no-untyped-call]
+            for each in self._learned
+        ]
+        weakref.finalize(self, lambda: [hook.remove() for hook in hooks])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy can be saved and evaluated, but is in no group."""
+        return vars(self) | {"_members": None, "_follower": None, "_syncs": False}
+
+    @property
+    def _group(self) -> Group:
+        if self._members is None:
+            raise InvalidError("a copy is in no group: to train it, wrap its .module anew")
+        return self._members
+
+    def _shared(self, named: Iterable[tuple[str, torch.Tensor]]) -> list[torch.Tensor]:
+        return [tensor for name, tensor in named if name not in self._ignored]
 
     def _check_alike(self) -> None:
         shapes = repr([(list(each.shape), each.dtype) for each in self._learned]).encode()
@@ -103,28 +126,45 @@ class DistributedDataParallel(torch.nn.Module):
             self.require_backward_grad_sync = before
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        if torch.is_grad_enabled() and self.require_backward_grad_sync:
-            if self.broadcast_buffers:
-                self._broadcast(self.buffers())
-            if share := current_share.get():
-                share.follow(self, self._learned, lambda: self._average_in(share))
-            else:
-                self._awaits_plain_pass = True
-        return self.module(*args, **kwargs)
+        if self._syncs and self.broadcast_buffers:  # which the last step may have changed
+            self._broadcast(self._shared(self.module.named_buffers()))
+        self._syncs = torch.is_grad_enabled() and self.require_backward_grad_sync
+        if torch.is_grad_enabled():
+            self._averages = self._syncs and bool(self._group)
+            self._awaits_end_of_pass = False
+        share = current_share.get()
+        if share and self._follower:
+            share.followers[self._follower] = self
+        output = self.module(*args, **kwargs)
+        if self._syncs and not share:
+            # These run in the outermost pass, which a checkpointed parameter's own hook may not.
+            for each in tree_leaves(output):
+                if isinstance(each, torch.Tensor) and each.grad_fn:
+                    each.register_hook(lambda _: self._await_end_of_pass())  # type: ignore[no-untyped-call]
+        return output
 
     def _average_in(self, share: Share) -> None:
-        if not self.require_backward_grad_sync:
+        if not self._averages:
             return
         averages = self._average([share.gradients.get(each) for each in self._learned])
         pairs = zip(self._learned, averages, strict=True)
         share.gradients.update((each, average) for each, average in pairs if average is not None)
 
-    def _note_plain_pass(self) -> None:
-        if self._awaits_plain_pass:
-            self._awaits_plain_pass = False
+    def _note_plain_gradient(self) -> None:
+        if self._averages:
+            self._has_plain_gradients = True
+            self._await_end_of_pass()
+
+    def _await_end_of_pass(self) -> None:
+        if not self._awaits_end_of_pass:
+            self._awaits_end_of_pass = True
             torch.autograd.Variable._execution_engine.queue_callback(self._average_grads)
 
     def _average_grads(self) -> None:
+        self._awaits_end_of_pass = False
+        if not self._has_plain_gradients:
+            return
+        self._has_plain_gradients = False
         averages = self._average([each.grad for each in self._learned])
         for parameter, average in zip(self._learned, averages, strict=True):
             parameter.grad = average
