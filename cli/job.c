@@ -278,7 +278,8 @@ static int supervise(void *job)
     launcher self = {.job = job, .deadline = GW_NEVER};
     prepare_environment(job);
     gw_node_options options = GW_NODE_OPTIONS(.name = "launcher", .role = GW_ROLE_TOOL);
-    options.listen = self.job->listen;
+    /* With none, it would take a place in the job of a cluster's launcher that started it. */
+    options.listen = self.job->listen ? self.job->listen : "127.0.0.1:0";
     gw_watching_configure(&self.job->watching, &options);
     self.node = gw_node_create(&options);
     self.keeper = gw_keeper_create(self.node, &self.job->keeping, self.job->servers);

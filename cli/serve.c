@@ -5,6 +5,8 @@
 #include "cli/keeper.h"
 #include "cli/process.h"
 #include "cli/watching.h"
+#include "proto/rpc/environment.h"
+#include "proto/rpc/placement.h"
 #include "proto/store/membership.h"
 
 #include <errno.h>
@@ -57,10 +59,49 @@ static bool serve_until_stopped(gw_node *node, gw_keeper *keeper, bool announce)
     bool is_sound = gw_node_wait(node) == GW_OK;
     if (!is_sound)
         gw_complain("%s", gw_last_error());
-    gw_keeper_ask_to_end(keeper, GW_END_AT_ONCE);
+    bool is_done = is_sound && node->settings.outlasts_workers && !gw_has_lost_a_worker(node);
+    gw_keeper_ask_to_end(keeper, is_done ? GW_END_WHEN_DONE : GW_END_AT_ONCE);
     pthread_join(thread, NULL);
     close(stop.signals);
     return is_sound;
+}
+
+static void set_number(const char *variable, int64_t number)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%d", (int)number);
+    if (setenv(variable, text, true) == 0)
+        return;
+    gw_complain("cannot set %s: %s", variable, strerror(errno));
+    exit(EXIT_FAILURE);
+}
+
+/* Under a cluster's launcher. It returns only in the processes that are to serve, with whether this
+ * is the first of them. */
+static bool run_program_unless_serving(const char *command, char **program, int64_t servers,
+                                       bool encrypts)
+{
+    gw_placement placement;
+    gw_error error = {0};
+    if (!gw_placement_read(&placement, &error))
+        gw_misuse(command, "%s", error.text);
+    if (!placement.launcher || gw_variable("GRADWIRE_JOIN"))
+        gw_misuse(command, "a program is for a job that srun, mpirun, torchrun or Kubernetes "
+                           "starts, with no GRADWIRE_JOIN; on one host, use gradwire run");
+    if (servers >= placement.size)
+        gw_misuse(command,
+                  "%s started %d processes, which leaves none for the program beside --servers %d",
+                  placement.launcher, placement.size, (int)servers);
+    set_number("GRADWIRE_SERVERS", servers);
+    if (encrypts)
+        set_number("GRADWIRE_ENCRYPT", 1);
+    if (placement.index < servers)
+        return placement.index == 0;
+    set_number("GRADWIRE_RANK", placement.index - servers);
+    set_number("GRADWIRE_WORKERS", placement.size - servers);
+    execvp(program[0], program);
+    gw_complain("cannot run '%s': %s", program[0], strerror(errno));
+    exit(EXIT_FAILURE);
 }
 
 int gw_command_serve(int argc, char **argv)
@@ -81,28 +122,42 @@ int gw_command_serve(int argc, char **argv)
         {"memory-mib", "N", "the most for parameters, in place of 3/4 of what there is",
          .number = &memory_mib, .low = 1, .high = INT64_MAX >> 20},
         GW_KEEPING_FLAGS(keeping),
-        {"servers", "N", "how many servers --restore waits for, and spreads over",
+        {"servers", "N", "how many processes serve beside PROGRAM, or how many --restore waits for",
          .number = &servers, .low = 1, .high = GW_MOST_NODES},
         GW_WATCHING_FLAGS(watching),
         GW_ENCRYPT_FLAG(&options.encrypt),
         {0},
     };
     const gw_usage usage = {
-        .synopsis = "--listen HOST:PORT [--join HOST:PORT] [OPTION...]",
+        .synopsis = "--listen HOST:PORT [--join HOST:PORT] [OPTION...]\n"
+                    "       gradwire serve [--servers N] [OPTION...] -- PROGRAM [ARGUMENT...]",
         .summary =
             "Keeps parameters and runs ops for workers that come and go, until it is stopped.\n"
-            "Workers find the job through GRADWIRE_JOIN=HOST:PORT, and need the same key.",
+            "Workers find the job through GRADWIRE_JOIN=HOST:PORT, and need the same key.\n"
+            "With a program, it is for srun, mpirun, torchrun or Kubernetes to start many times: "
+            "the\n"
+            "first N processes serve until the rest, which run the program, are done.",
+        .stops_at_first_word = true,
         .flags = flags,
     };
     int first_word = gw_parse_flags(argc, argv, &usage);
-    if (first_word < argc)
-        gw_misuse(argv[0], "'%s' is not an option", argv[first_word]);
     bool is_placed_by_flags = options.listen || options.join;
+    bool has_program = first_word < argc;
+    if (has_program && (is_placed_by_flags || options.name || options.advertise))
+        gw_misuse(argv[0],
+                  "'%s' is not an option, and a program cannot go with --listen, --join, "
+                  "--advertise or --name",
+                  argv[first_word]);
     const char *role = getenv("GRADWIRE_ROLE");
-    if (!is_placed_by_flags && !(role && strcmp(role, "server") == 0))
+    if (!is_placed_by_flags && !has_program && !(role && strcmp(role, "server") == 0))
         gw_misuse(argv[0], "say where to listen, such as --listen 127.0.0.1:7100");
 
     gw_watching_apply(argv[0], &watching);
+    if (has_program &&
+        !run_program_unless_serving(argv[0], argv + first_word, servers, options.encrypt)) {
+        keeping = (gw_keeping)GW_USUAL_KEEPING; /* the first does these for the whole job */
+        watching = (gw_watching){0};
+    }
     gw_watching_configure(&watching, &options);
     options.memory_bytes = memory_mib << 20;
     signal(SIGPIPE, SIG_IGN); /* a closed log is no reason to lose the parameters */
@@ -113,7 +168,7 @@ int gw_command_serve(int argc, char **argv)
     if (keeper && !is_sound)
         gw_complain("%s", gw_last_error());
     gw_scope *watched = is_sound ? gw_watching_start(&watching, node) : NULL;
-    is_sound = watched && serve_until_stopped(node, keeper, is_placed_by_flags);
+    is_sound = watched && serve_until_stopped(node, keeper, is_placed_by_flags || has_program);
     gw_scope_end(watched);
     if (node && gw_node_close(node) != GW_OK) {
         gw_complain("%s", gw_last_error());

@@ -63,7 +63,7 @@ if(open_mpi_FOUND AND NOT GRADWIRE_SANITIZE)
     target_link_libraries(mpi_allreduce PRIVATE PkgConfig::open_mpi)
 endif()
 
-add_custom_target(services DEPENDS gradwire_command planted)
+add_custom_target(services DEPENDS gradwire_command planted fit_line)
 
 add_subdirectory(fuzz)
 add_subdirectory(memory)

@@ -4,12 +4,14 @@
 #include "base/options.h"
 #include "base/spin.h"
 #include "base/text.h"
+#include "proto/rpc/environment.h"
+#include "proto/rpc/placement.h"
 #include "proto/rpc/pool.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { SHORTEST_SILENCE_MS = 5 * GW_TICK_MS };
+enum { SHORTEST_SILENCE_MS = 5 * GW_TICK_MS, LOOKUP_PAUSE_MS = 250 };
 #define LARGEST_BUDGET (INT64_C(1) << 44)
 
 const char *gw_role_name(gw_role role)
@@ -29,34 +31,17 @@ bool gw_check_node_name(const char *name, gw_error *error)
                         "the node name '%s' may have only letters, digits and \"_.-\"", name);
 }
 
-/* An empty variable counts as unset. */
-static const char *variable(const char *name)
-{
-    const char *text = getenv(name);
-    return text && *text ? text : NULL;
-}
-
-static void read_number(const char *name, int64_t least, int64_t most, int64_t *number,
-                        gw_error *error)
-{
-    const char *text = variable(name);
-    if (text && !gw_text_to_int(text, least, most, number))
-        gw_error_set(error, GW_ERR_INVALID,
-                     "%s must be a number from %" PRId64 " to %" PRId64 ", not '%s'", name, least,
-                     most, text);
-}
-
 static void read_count(const char *name, int64_t least, int *count, gw_error *error)
 {
     int64_t number = *count;
-    read_number(name, least, GW_MOST_NODES, &number, error);
+    gw_read_number(name, least, GW_MOST_NODES, &number, error);
     *count = (int)number;
 }
 
 static void read_switch(const char *name, bool *is_on, gw_error *error)
 {
     int64_t number = 0;
-    read_number(name, 0, 1, &number, error);
+    gw_read_number(name, 0, 1, &number, error);
     *is_on |= number == 1;
 }
 
@@ -65,34 +50,34 @@ static void read_preferences(gw_node_options *options, gw_error *error)
 {
     const gw_node_options defaults = GW_NODE_OPTIONS();
     int64_t budget_mib = defaults.budget_bytes >> 20;
-    read_number("GRADWIRE_BUDGET_MIB", 1, LARGEST_BUDGET >> 20, &budget_mib, error);
+    gw_read_number("GRADWIRE_BUDGET_MIB", 1, LARGEST_BUDGET >> 20, &budget_mib, error);
     if (options->budget_bytes == defaults.budget_bytes)
         options->budget_bytes = budget_mib << 20;
     int64_t memory_mib = 0;
-    read_number("GRADWIRE_MEMORY_MIB", 1, INT64_MAX >> 20, &memory_mib, error);
+    gw_read_number("GRADWIRE_MEMORY_MIB", 1, INT64_MAX >> 20, &memory_mib, error);
     if (!options->memory_bytes)
         options->memory_bytes = memory_mib << 20;
     if (options->silence_ms == defaults.silence_ms)
-        read_number("GRADWIRE_SILENCE_MS", SHORTEST_SILENCE_MS, INT64_MAX, &options->silence_ms,
-                    error);
+        gw_read_number("GRADWIRE_SILENCE_MS", SHORTEST_SILENCE_MS, INT64_MAX, &options->silence_ms,
+                       error);
     if (!options->faults)
-        options->faults = variable("GRADWIRE_FAULTS");
+        options->faults = gw_variable("GRADWIRE_FAULTS");
     if (!options->tensorboard)
-        options->tensorboard = variable("GRADWIRE_TENSORBOARD");
+        options->tensorboard = gw_variable("GRADWIRE_TENSORBOARD");
     read_switch("GRADWIRE_ENCRYPT", &options->encrypt, error);
     read_switch("GRADWIRE_CHECK_LEAKS", &options->check_leaks, error);
 }
 
 static void read_environment(gw_node_options *options, gw_error *error)
 {
-    options->join = variable("GRADWIRE_JOIN");
-    options->listen = variable("GRADWIRE_LISTEN");
+    options->join = gw_variable("GRADWIRE_JOIN");
+    options->listen = gw_variable("GRADWIRE_LISTEN");
     if (!options->advertise)
-        options->advertise = variable("GRADWIRE_ADVERTISE");
+        options->advertise = gw_variable("GRADWIRE_ADVERTISE");
     read_count("GRADWIRE_RANK", 0, &options->rank, error);
     read_count("GRADWIRE_SERVERS", 0, &options->servers, error);
     read_count("GRADWIRE_WORKERS", 0, &options->workers, error);
-    const char *role = variable("GRADWIRE_ROLE");
+    const char *role = gw_variable("GRADWIRE_ROLE");
     if (!role)
         return;
     for (options->role = 0; (int)options->role < GW_ROLE_COUNT; options->role++) {
@@ -103,9 +88,68 @@ static void read_environment(gw_node_options *options, gw_error *error)
                  role);
 }
 
+/* All that the launcher started are workers of the job that GRADWIRE_JOIN names. */
+static void join_as_placed(gw_node_options *options, const gw_placement *placement)
+{
+    if (!placement->launcher || options->role != GW_ROLE_WORKER || options->rank != -1)
+        return;
+    options->rank = placement->index;
+    options->workers = options->workers ? options->workers : placement->size;
+}
+
+/* They are a job of their own, and the first GRADWIRE_SERVERS of them are its servers. */
+static void form_job_as_placed(gw_node_options *options, const gw_placement *placement,
+                               gw_error *error)
+{
+    read_count("GRADWIRE_SERVERS", 0, &options->servers, error);
+    if (!*placement->first)
+        gw_error_set(error, GW_ERR_INVALID,
+                     "under %s, set MASTER_ADDR to the host of the first process",
+                     placement->launcher);
+    if (options->servers >= placement->size)
+        gw_error_set(error, GW_ERR_INVALID,
+                     "%s started %d processes, which leaves no worker beside %d servers",
+                     placement->launcher, placement->size, options->servers);
+    bool serves = placement->index < options->servers;
+    options->role = serves ? GW_ROLE_SERVER : GW_ROLE_WORKER;
+    options->rank = placement->index - (serves ? 0 : options->servers);
+    options->workers = placement->size - options->servers;
+    options->join = placement->index ? placement->first : NULL;
+    options->listen = placement->index ? NULL : placement->listen;
+}
+
+/* The options then borrow from the placement. Returns whether a launcher has formed the job. */
+static bool find_place(gw_node_options *options, gw_placement *placement, gw_error *error)
+{
+    *placement = (gw_placement){0};
+    if (options->join || options->listen)
+        return false;
+    bool has_job = gw_variable("GRADWIRE_JOIN");
+    if (has_job)
+        read_environment(options, error);
+    if ((has_job && options->rank != -1) || !gw_placement_read(placement, error))
+        return false;
+    if (has_job)
+        join_as_placed(options, placement);
+    bool forms_job = !has_job && placement->size > 1;
+    if (forms_job)
+        form_job_as_placed(options, placement, error);
+    return forms_job;
+}
+
+/* On a cluster, a host's name may resolve only some time after the others have started. */
+static void await_name(const char *address, int64_t timeout_ms)
+{
+    gw_time deadline = gw_deadline_after(timeout_ms);
+    for (gw_error error = {0}; !gw_address_parse(address, true, &(gw_address){0}, &error) &&
+                               error.status == GW_ERR_NOT_FOUND && gw_now() < deadline;
+         error.status = GW_OK)
+        nanosleep(&(struct timespec){.tv_nsec = LOOKUP_PAUSE_MS * GW_MILLISECOND}, NULL);
+}
+
 static gw_link_choice read_link(gw_error *error)
 {
-    const char *name = variable("GRADWIRE_LINK");
+    const char *name = gw_variable("GRADWIRE_LINK");
     if (name && strcmp(name, "tcp") != 0 && strcmp(name, "shm") != 0)
         gw_error_set(error, GW_ERR_INVALID, "GRADWIRE_LINK must be tcp or shm, not '%s'", name);
     return !name ? GW_LINK_ANY : *name == 't' ? GW_LINK_TCP : GW_LINK_SHM;
@@ -115,8 +159,8 @@ static gw_link_choice read_link(gw_error *error)
 static void check_process_variables(gw_error *error)
 {
     int64_t unused;
-    read_number("GRADWIRE_THREADS", 1, GW_MOST_NODES, &unused, error);
-    read_number("GRADWIRE_SPIN_US", 0, GW_LONGEST_SPIN_US, &unused, error);
+    gw_read_number("GRADWIRE_THREADS", 1, GW_MOST_NODES, &unused, error);
+    gw_read_number("GRADWIRE_SPIN_US", 0, GW_LONGEST_SPIN_US, &unused, error);
 }
 
 static void check_range(const char *name, int64_t number, int64_t low, int64_t high,
@@ -172,8 +216,8 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
     gw_node_options given = GW_NODE_OPTIONS();
     if (!gw_options_read(&given, options, "GW_NODE_OPTIONS", error))
         return false;
-    if (!given.join && !given.listen && variable("GRADWIRE_JOIN"))
-        read_environment(&given, error);
+    gw_placement placement;
+    bool is_launched = find_place(&given, &placement, error);
     read_preferences(&given, error);
     check_process_variables(error);
     gw_link_choice link = read_link(error);
@@ -186,6 +230,8 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
     check_range("budget_bytes", given.budget_bytes, 0, LARGEST_BUDGET, error);
     check_range("memory_bytes", given.memory_bytes, 0, INT64_MAX, error);
     check_range("trace_every", given.trace_every, 0, INT64_MAX, error);
+    if (is_launched && given.join) /* all run one program, of which the first does it */
+        given.trace_file = NULL;
     if (given.trace_file && given.join)
         gw_error_set(error, GW_ERR_INVALID, "only the job's first node can write its trace");
     if (error->status != GW_OK || (given.name && !gw_check_node_name(given.name, error)))
@@ -197,8 +243,10 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         .expected = {[GW_ROLE_WORKER] = given.workers, [GW_ROLE_SERVER] = given.servers},
         .functions_at_once = (size_t)given.functions_at_once,
         .timeout_ms = given.timeout_ms,
+        .start_ms = given.timeout_ms,
         .silence_ms = given.silence_ms,
         .is_founder = !given.join,
+        .outlasts_workers = is_launched && !given.join,
         .trace_file = given.trace_file,
         .trace_every = given.trace_every,
         .trace_details = given.trace_details,
@@ -212,8 +260,11 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         .checks_leaks = given.check_leaks,
     };
     gw_text_copy(settings->name, sizeof settings->name, given.name ? given.name : "");
+    gw_read_number("GRADWIRE_START_MS", 1, INT64_MAX, &settings->start_ms, error);
     int peers = settings->expected[given.role];
     check_range("rank", given.rank, -1, (peers ? peers : GW_MOST_NODES) - 1, error);
+    if (error->status == GW_OK && placement.launcher && given.join)
+        await_name(given.join, settings->start_ms);
     return error->status == GW_OK && read_addresses(&given, settings, error) &&
            gw_job_key_load(given.key, &settings->key, error);
 }

@@ -12,9 +12,10 @@ typedef struct gw_settings {
     gw_role role;
     int rank;
     int expected[GW_ROLE_COUNT]; /* 0 if not fixed */
-    int64_t timeout_ms, silence_ms, trace_every;
+    int64_t timeout_ms, start_ms, silence_ms, trace_every;
     size_t budget_bytes, memory_bytes, functions_at_once;
     bool functions_take_turns;
+    bool outlasts_workers; /* it is the first node of a job that a cluster's launcher started */
     bool is_founder, listens, advertises, encrypts, checks_leaks, trace_details;
     gw_link_choice link;
     gw_address join, listen, advertise;

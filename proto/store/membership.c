@@ -181,12 +181,51 @@ bool gw_membership_join(gw_node *node, gw_error *error)
     gw_scope scope;
     gw_scope_init_on(&scope, node);
     scope.has_deadline = true;
-    scope.deadline = gw_deadline_after(node->settings.timeout_ms);
+    scope.deadline = gw_deadline_after(node->settings.start_ms);
     ask_to_join(&scope);
     if (node->settings.role == GW_ROLE_WORKER)
         await_the_others(&scope);
     gw_scope_clear(&scope);
     return gw_ok(&scope) || gw_error_copy(error, &scope.error);
+}
+
+/* With the node's lock held. */
+static bool have_workers_finished(const gw_node *node)
+{
+    for (int rank = 0; rank < node->settings.expected[GW_ROLE_WORKER]; rank++) {
+        const gw_member *worker = gw_member_by_rank(&node->members, GW_ROLE_WORKER, rank);
+        if (!worker || (!worker->is_gone && worker->id != node->id))
+            return false;
+    }
+    return true;
+}
+
+/* Likewise. A worker that never comes is waited for only as long as the others would wait. */
+static void await_workers(gw_node *node, const membership *state, gw_error *error)
+{
+    gw_time deadline = gw_deadline_after(node->settings.start_ms);
+    while (!state->job_has_ended && !state->stops_waiting && !have_workers_finished(node)) {
+        gw_error missing = {0};
+        bool have_come = has_all(node, GW_ROLE_WORKER, &missing);
+        if (!gw_node_can_reach_locked(node, GW_FOUNDER, error))
+            return;
+        if (!gw_await_change(node, have_come ? GW_NEVER : deadline, error)) {
+            gw_error_copy(error, &missing);
+            return;
+        }
+    }
+}
+
+bool gw_has_lost_a_worker(gw_node *node)
+{
+    bool has_lost = false;
+    pthread_mutex_lock(&node->lock);
+    for (int rank = 0; rank < node->settings.expected[GW_ROLE_WORKER]; rank++) {
+        const gw_member *worker = gw_member_by_rank(&node->members, GW_ROLE_WORKER, rank);
+        has_lost |= !worker || !worker->why_gone || strcmp(worker->why_gone, GW_LEFT) != 0;
+    }
+    pthread_mutex_unlock(&node->lock);
+    return has_lost;
 }
 
 gw_status gw_node_wait(gw_node *node)
@@ -197,7 +236,9 @@ gw_status gw_node_wait(gw_node *node)
     gw_error error = {0};
     gw_object_retain(node); /* another thread may end the wait by closing it */
     pthread_mutex_lock(&node->lock);
-    while (!state->job_has_ended && !state->stops_waiting &&
+    if (node->settings.outlasts_workers)
+        await_workers(node, state, &error);
+    while (!node->settings.outlasts_workers && !state->job_has_ended && !state->stops_waiting &&
            gw_node_can_reach_locked(node, GW_FOUNDER, &error) &&
            gw_await_change(node, GW_NEVER, &error))
         continue;
@@ -221,6 +262,8 @@ gw_status gw_node_close(gw_node *node)
 {
     if (!node)
         return gw_error_repeat_last();
+    if (node->self && node->settings.outlasts_workers && node->settings.role == GW_ROLE_WORKER)
+        gw_node_wait(node); /* as a launcher of ours would, since its end is the job's */
     if (node->self) {
         gw_node_stop_serving(node);
         gw_tracing_finish(node);

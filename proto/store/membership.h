@@ -12,5 +12,8 @@ bool gw_membership_join(gw_node *node, gw_error *error);
 /* Ends gw_node_wait on this node alone, as the end of the job would. */
 void gw_membership_stop_waiting(gw_node *node);
 
+/* Once the workers of a fixed count are gone: whether any did not leave by closing its node. */
+bool gw_has_lost_a_worker(gw_node *node);
+
 /* Whether the job has ended or been lost, as far as this node knows. */
 bool gw_job_has_ended(gw_node *node);

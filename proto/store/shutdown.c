@@ -3,6 +3,7 @@
 #include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
 #include "proto/rpc/status.h"
+#include "proto/store/membership.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -224,6 +225,7 @@ gw_status gw_node_shutdown(gw_node *node, int64_t timeout_ms)
     }
     gw_call_and_wait(&scope, GW_FOUNDER, "gw.store.shutdown", GW_NO_ARGS, GW_AS_CONTROL);
     gw_scope_clear(&scope);
+    gw_membership_stop_waiting(node);
     gw_status closing = gw_node_close(node);
     return gw_ok(&scope) ? closing : gw_scope_status(&scope);
 }

@@ -136,7 +136,7 @@ static gw_value *serve_leave(gw_scope *scope, gw_args args, void *state)
     uint32_t leaver = gw_request_of(scope)->from;
     gw_request_finish(gw_request_defer(scope), NULL); /* while there is still a way to it */
     if (leaver != GW_FOUNDER)
-        declare_gone(node, state, leaver, "it left the job");
+        declare_gone(node, state, leaver, GW_LEFT);
     return NULL;
 }
 

@@ -9,6 +9,8 @@
 #define GW_NEWS_GONE "gw.news.gone"
 #define GW_NEWS_ENDED "gw.news.ended"
 
+#define GW_LEFT "it left the job" /* why one is gone that did not die */
+
 bool gw_store_attach(gw_node *founder, gw_error *error);
 
 /* Tells every member that the job is over, which ends their gw_node_wait. */

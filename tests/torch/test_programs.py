@@ -52,6 +52,13 @@ def test_our_launcher_places_the_workers_and_its_servers_keep_their_tables():
     assert run(*launcher, sys.executable, "-c", LAUNCHED).stdout.count("[-2.0] 24.0") == 2
 
 
+def test_torchrun_places_servers_and_workers_alike():
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=3", "--no-python"]
+    place = "--master-addr=127.0.0.1", f"--master-port={free_port()}"
+    program = os.environ["GRADWIRE"], "serve", "--servers=1", sys.executable, "-c", LAUNCHED
+    assert run(*torchrun, *place, *program).stdout.count("[-2.0] 24.0") == 2
+
+
 UNTIDY = """
 import time, torch
 import gradwire.torch.autograd as dist_autograd
