@@ -5,7 +5,7 @@
  * wait for a result, may block until the callee has room for it or the deadline passes.
  *
  * A lone call goes out at once. Later ones of a burst may be held to share a frame, until the
- * caller waits or for about a millisecond. */
+ * caller waits or for about a millisecond, and their replies may lie unread as long. */
 #ifndef GRADWIRE_CALL_H
 #define GRADWIRE_CALL_H
 

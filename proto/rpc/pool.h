@@ -25,7 +25,7 @@ typedef struct gw_pool {
     gw_task_queue first, later;
     size_t queued;
     const gw_task *quick_task; /* the one that runs under a lease; it is only compared */
-    gw_time served_at;         /* when the last task started */
+    gw_time served_at;         /* when the last function started */
 } gw_pool;
 
 void gw_pool_init(gw_pool *pool);

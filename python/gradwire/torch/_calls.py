@@ -2,6 +2,7 @@
 
 import array
 import itertools
+import os
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -92,6 +93,7 @@ def call_together(function: Callable[..., Any], requests: dict[str, tuple[Any, .
                 started[to] = _request(
                     runtime, "call_async", "torch.rpc_async", to, call, UNSET_TIMEOUT
                 )
+        os.sched_yield()  # the threads that carry those may be waiting for this very core
         own = function(*requests[me]) if me in requests else None
     finally:
         for each in started.values():
