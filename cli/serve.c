@@ -134,9 +134,8 @@ int gw_command_serve(int argc, char **argv)
         .summary =
             "Keeps parameters and runs ops for workers that come and go, until it is stopped.\n"
             "Workers find the job through GRADWIRE_JOIN=HOST:PORT, and need the same key.\n"
-            "With a program, it is for srun, mpirun, torchrun or Kubernetes to start many times: "
-            "the\n"
-            "first N processes serve until the rest, which run the program, are done.",
+            "With a program, it is for srun, mpirun, torchrun or Kubernetes to start many times:\n"
+            "the first N processes serve until the rest, which run the program, are done.",
         .stops_at_first_word = true,
         .flags = flags,
     };

@@ -20,7 +20,7 @@ typedef enum gw_role {
 /* When `join` and `listen` are both NULL and GRADWIRE_JOIN is set, as it is under `gradwire run`,
  * or srun, mpirun, torchrun or Kubernetes started the process (see docs/cluster.md), the
  * environment gives the node its place: its addresses, role, rank and the two counts. It also gives
- * the fields from `silence_ms` on, where they are left as they are (see docs/running.md). */
+ * most fields from `silence_ms` on, where they are left as they are (see docs/running.md). */
 typedef struct gw_node_options {
     size_t size;
     const char *join; /* HOST:PORT of any member; NULL starts a new job */
@@ -76,9 +76,9 @@ GW_API gw_status gw_node_wait(gw_node *node);
 /* Lets running functions finish, leaves the job and frees the node. Its references are
  * released, and values that it owns are gone for other nodes. Closing the job's first node
  * ends the job, so a worker that a cluster's launcher made the first waits for the others. Scopes
- * and values may outlive the node; their calls then fail. Threads: not from one of the node's own
- * functions. Errors: a trace that could not be written, or with .check_leaks references that are
- * still held. */
+ * and values may outlive the node; their calls then fail.
+ * Threads: not from one of the node's own functions.
+ * Errors: a trace that could not be written, or with .check_leaks references still held. */
 GW_API gw_status gw_node_close(gw_node *node);
 
 /* Closes gracefully. The node goes on serving until every worker has called this or is gone, and
