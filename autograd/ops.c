@@ -32,7 +32,7 @@ gw_value *gw_apply_to_reference(gw_scope *scope, gw_reference *first, gw_op op, 
     else if (type->apply && gw_ok(scope))
         result = type->apply(scope, first, (int)op, args);
     else if (gw_as_reference(scope, (gw_value *)first))
-        result = gw_remote_on(scope, first->owner, functions[op], args);
+        result = gw_remote_on(scope, gw_reference_node(scope, first), functions[op], args);
     gw_error_locate(&scope->error, "%s", gw_op_name(op));
     return result;
 }
@@ -58,7 +58,7 @@ int64_t gw_size_on_owner(gw_scope *scope, gw_value *reference, int dim)
     if (!checked)
         return 0;
     return gw_as_int(scope,
-                     gw_call_and_wait(scope, checked->owner, SIZE,
+                     gw_call_and_wait(scope, gw_reference_node(scope, checked), SIZE,
                                       GW_ARGS(reference, gw_int(scope, dim)), GW_WITHOUT_CONTEXT));
 }
 

@@ -10,6 +10,7 @@ int gw_command_call(int argc, char **argv);
 int gw_command_trace(int argc, char **argv);
 int gw_command_status(int argc, char **argv);
 int gw_command_set(int argc, char **argv);
+int gw_command_drain(int argc, char **argv);
 int gw_command_doctor(int argc, char **argv);
 int gw_command_checkpoint(int argc, char **argv);
 int gw_command_import(int argc, char **argv);

@@ -52,6 +52,8 @@ int gw_command_demo(int argc, char **argv)
         {"compress", "TYPE", "f16 or bf16, for data-parallel's gradients", .text = &compression},
         {"state", "FILE", "data-parallel writes it after each epoch, and resumes from it",
          .text = &state},
+        GW_REPLICAS_FLAG(&job.replicas),
+        GW_RESTARTS_FLAG(job),
         GW_LISTEN_FLAG(job),
         GW_KEEPING_FLAGS(job.keeping),
         GW_WATCHING_FLAGS(job.watching),

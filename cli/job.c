@@ -26,6 +26,7 @@ enum {
 
 typedef struct child {
     gw_role role;
+    int64_t rank, restarts;
     char name[32];
     pid_t process; /* 0 once it is reaped */
     gw_relay streams[STREAMS];
@@ -38,6 +39,7 @@ typedef struct launcher {
     gw_console console;
     int exits; /* readable when a child has ended */
     child *children;
+    int64_t restarts;
     size_t started, running[GW_ROLE_COUNT];
     enum { RUNNING, SAVING, FINISHING, STOPPING } stage;
     int signal; /* the one that it is saving for; 0 if the workers are done */
@@ -60,10 +62,13 @@ static void prepare_environment(const gw_job *job)
     set_number("GRADWIRE_THREADS", share ? share : 1, false);
     set_number("GRADWIRE_SERVERS", job->servers, true);
     set_number("GRADWIRE_WORKERS", job->workers, true);
+    if (job->replicas)
+        set_number("GRADWIRE_REPLICAS", job->replicas, true);
     if (job->encrypts)
         set_number("GRADWIRE_ENCRYPT", 1, true);
-    const char *each_childs_own[] = {"GRADWIRE_JOIN", "GRADWIRE_LISTEN", "GRADWIRE_ROLE",
-                                     "GRADWIRE_RANK", "GRADWIRE_ADVERTISE"};
+    const char *each_childs_own[] = {"GRADWIRE_JOIN", "GRADWIRE_LISTEN",    "GRADWIRE_ROLE",
+                                     "GRADWIRE_RANK", "GRADWIRE_ADVERTISE", "GRADWIRE_RESTARTS",
+                                     "GRADWIRE_STORE"};
     for (size_t i = 0; i < GW_COUNT_OF(each_childs_own); i++)
         unsetenv(each_childs_own[i]);
 
@@ -79,14 +84,15 @@ void gw_ensure_key(void)
         setenv("GRADWIRE_KEY", text, true);
 }
 
-static pid_t spawn_in_job(const launcher *self, gw_role role, int64_t rank, char *const *argv,
+static pid_t spawn_in_job(const launcher *self, const child *which, char *const *argv,
                           const int outputs[STREAMS])
 {
-    enum { OWN = 3 };
+    enum { OWN = 4 };
     char own[OWN][128];
     snprintf(own[0], sizeof own[0], "GRADWIRE_JOIN=%s", gw_node_address(self->node));
-    snprintf(own[1], sizeof own[1], "GRADWIRE_ROLE=%s", gw_role_name(role));
-    snprintf(own[2], sizeof own[2], "GRADWIRE_RANK=%" PRId64, rank);
+    snprintf(own[1], sizeof own[1], "GRADWIRE_ROLE=%s", gw_role_name(which->role));
+    snprintf(own[2], sizeof own[2], "GRADWIRE_RANK=%" PRId64, which->rank);
+    snprintf(own[3], sizeof own[3], "GRADWIRE_RESTARTS=%" PRId64, which->restarts);
     size_t inherited = 0;
     while (environ[inherited])
         inherited++;
@@ -116,13 +122,13 @@ static void stop(launcher *self, int status, int signal_for_workers)
     gw_store_end_job(self->node);
 }
 
-static void start_child(launcher *self, gw_role role, int64_t rank)
+static void start_child(launcher *self, child *started)
 {
     const gw_job *job = self->job;
+    gw_role role = started->role;
+    int64_t rank = started->rank;
     char *stock_server[] = {gw_own_executable(), "serve", NULL};
     char **argv = role == GW_ROLE_SERVER && !job->has_custom_servers ? stock_server : job->program;
-    child *started = &self->children[self->started++];
-    started->role = role;
     snprintf(started->name, sizeof started->name, "%s%" PRId64, gw_role_name(role), rank);
     char prefix[sizeof started->name + 3];
     snprintf(prefix, sizeof prefix, "[%s] ", started->name);
@@ -131,7 +137,7 @@ static void start_child(launcher *self, gw_role role, int64_t rank)
         gw_relay_open(&started->streams[0], STDOUT_FILENO, speaks ? "" : prefix),
         gw_relay_open(&started->streams[1], STDERR_FILENO, gw_log_is_json() ? "" : prefix)};
     pid_t process =
-        outputs[0] < 0 || outputs[1] < 0 ? -1 : spawn_in_job(self, role, rank, argv, outputs);
+        outputs[0] < 0 || outputs[1] < 0 ? -1 : spawn_in_job(self, started, argv, outputs);
     if (process < 0) {
         int reason = errno;
         gw_complain("cannot run '%s': %s", argv[0], strerror(reason));
@@ -146,6 +152,56 @@ static void start_child(launcher *self, gw_role role, int64_t rank)
     }
 }
 
+static void add_child(launcher *self, gw_role role, int64_t rank)
+{
+    child *added = &self->children[self->started++];
+    *added = (child){.role = role, .rank = rank};
+    start_child(self, added);
+}
+
+/* At once, so that its rank is free and its tablets are taken over. */
+static void strike_off(const launcher *self, const child *ended, const char *fate)
+{
+    gw_node *node = self->node;
+    pthread_mutex_lock(&node->lock);
+    const gw_member *member = gw_member_by_rank(&node->members, ended->role, (int)ended->rank);
+    pthread_mutex_unlock(&node->lock);
+    if (member)
+        gw_store_strike_off(node, member->id, fate);
+}
+
+static void on_failure_of(launcher *self, child *ended, pid_t process, int status)
+{
+    char fate[100];
+    if (WIFSIGNALED(status))
+        snprintf(fate, sizeof fate, "it was killed by signal %d (%s)", WTERMSIG(status),
+                 strsignal(WTERMSIG(status)));
+    else
+        snprintf(fate, sizeof fate, "it failed with status %d", WEXITSTATUS(status));
+    const char *verb = fate + strlen("it ");
+    bool restarts = self->stage == RUNNING && self->restarts < self->job->max_restarts;
+    bool is_covered = ended->role == GW_ROLE_SERVER && self->node->settings.replicas > 1 &&
+                      self->running[GW_ROLE_SERVER];
+    if (!restarts && !is_covered) {
+        gw_complain("%s %s; stopping the job", ended->name, verb);
+        stop(self, WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status),
+             SIGTERM);
+        return;
+    }
+    kill(-process, SIGKILL); /* a script's children may be the node */
+    strike_off(self, ended, fate);
+    if (!restarts) {
+        gw_complain("%s %s; the other servers carry on", ended->name, verb);
+        return;
+    }
+    gw_complain("%s %s; restart %" PRId64 " of %" PRId64, ended->name, verb, ++self->restarts,
+                self->job->max_restarts);
+    for (size_t i = 0; i < STREAMS; i++)
+        gw_relay_close(&ended->streams[i], &self->console);
+    ended->restarts++;
+    start_child(self, ended);
+}
+
 /* Workers go on until it is saved, since one that is stopped may leave half a step. */
 static void save_and_then_end(launcher *self, int signal)
 {
@@ -157,6 +213,7 @@ static void save_and_then_end(launcher *self, int signal)
 
 static void on_exit_of(launcher *self, child *ended, int status)
 {
+    pid_t process = ended->process;
     ended->process = 0;
     self->running[ended->role]--;
     for (size_t i = 0; i < STREAMS; i++) /* its last words come before the verdict */
@@ -167,13 +224,8 @@ static void on_exit_of(launcher *self, child *ended, int status)
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM && self->stage == RUNNING &&
         self->job->keeping.folder) {
         save_and_then_end(self, SIGTERM);
-    } else if (WIFSIGNALED(status)) {
-        gw_complain("%s was killed by signal %d (%s); stopping the job", ended->name,
-                    WTERMSIG(status), strsignal(WTERMSIG(status)));
-        stop(self, EXIT_SIGNALLED + WTERMSIG(status), SIGTERM);
-    } else if (WEXITSTATUS(status)) {
-        gw_complain("%s failed with status %d; stopping the job", ended->name, WEXITSTATUS(status));
-        stop(self, WEXITSTATUS(status), SIGTERM);
+    } else if (WIFSIGNALED(status) || WEXITSTATUS(status)) {
+        on_failure_of(self, ended, process, status);
     } else if (self->stage == RUNNING && !self->running[GW_ROLE_WORKER]) {
         save_and_then_end(self, 0);
     }
@@ -261,9 +313,9 @@ static void run_children(launcher *self)
         self->status = EXIT_FAILURE;
     } else {
         for (int64_t rank = 0; rank < self->job->servers && self->stage == RUNNING; rank++)
-            start_child(self, GW_ROLE_SERVER, rank);
+            add_child(self, GW_ROLE_SERVER, rank);
         for (int64_t rank = 0; rank < self->job->workers && self->stage == RUNNING; rank++)
-            start_child(self, GW_ROLE_WORKER, rank);
+            add_child(self, GW_ROLE_WORKER, rank);
         watch(self, ready);
         gw_kill_descendants();
         for (size_t i = 0; i < self->started * STREAMS; i++)

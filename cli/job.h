@@ -4,11 +4,13 @@
 
 #include "cli/keeper.h"
 #include "cli/watching.h"
+#include "proto/rpc/settings.h"
 
 enum { GW_MOST_PROCESSES = 1024 }; /* of each role */
 
 typedef struct gw_job {
     int64_t servers, workers;
+    int64_t replicas, max_restarts;
     char **program;           /* the workers' */
     bool has_custom_servers;  /* the servers run the program too */
     bool first_worker_speaks; /* its standard output has no prefix */
@@ -22,6 +24,19 @@ typedef struct gw_job {
     {                                                                                              \
         "listen", "HOST:PORT", "where tools such as `gradwire status` find the job",               \
             .text = &(job).listen                                                                  \
+    }
+
+#define GW_REPLICAS_FLAG(place)                                                                    \
+    {                                                                                              \
+        "replicas", "N",                                                                           \
+            "keep each part of a parameter on N servers, and move parts as they come and go",      \
+            .number = (place), .low = 1, .high = GW_MOST_REPLICAS                                  \
+    }
+
+#define GW_RESTARTS_FLAG(job)                                                                      \
+    {                                                                                              \
+        "max-restarts", "N", "start a server or worker that fails again, up to N times in all",    \
+            .number = &(job).max_restarts, .high = 1000000                                         \
     }
 
 /* Returns the first failure's status, or 128 plus its signal. */

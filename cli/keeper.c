@@ -28,7 +28,7 @@ struct gw_keeper {
     int64_t servers;
     pthread_t thread;
     int ended;
-    bool has_thread;
+    bool has_thread, starts_afresh;
     atomic_bool has_failed;
 
     pthread_mutex_t lock;
@@ -54,8 +54,9 @@ static bool has_checkpoint(gw_scope *scope, const char *folder)
 }
 
 /* With both flags the same, one command both starts a job and resumes it. */
-static void settle_folder(gw_scope *scope, gw_keeping *keeping)
+static void settle_folder(gw_scope *scope, gw_keeper *self)
 {
+    gw_keeping *keeping = &self->keeping;
     const char *given = keeping->folder;
     keeping->folder = gw_storage_locate(scope, given);
     gw_storage_make_folder(scope, keeping->folder);
@@ -67,6 +68,7 @@ static void settle_folder(gw_scope *scope, gw_keeping *keeping)
     if (resumes && !has_checkpoint(scope, keeping->folder)) {
         gw_remark("%s has no checkpoint yet, so the job starts afresh", given);
         keeping->restore = NULL;
+        self->starts_afresh = true;
     } else if (gw_ok(scope) && !keeping->restore && scope->node->settings.is_founder &&
                has_checkpoint(scope, keeping->folder)) {
         gw_complain(
@@ -100,7 +102,7 @@ gw_keeper *gw_keeper_create(gw_node *node, const gw_keeping *keeping, int64_t se
         gw_fail(scope, GW_ERR_IO, "cannot start: %s", strerror(errno));
     const gw_keeping usual = GW_USUAL_KEEPING;
     if (keeping->folder)
-        settle_folder(scope, &self->keeping);
+        settle_folder(scope, self);
     else if (keeping->every_seconds != usual.every_seconds || keeping->keep != usual.keep)
         gw_fail(scope, GW_ERR_INVALID, "--checkpoint-every and --keep need --checkpoint URI");
     if (self->keeping.restore && gw_ok(scope))
@@ -237,6 +239,8 @@ bool gw_keeper_start(gw_keeper *self)
     gw_scope_init_child(&scope, &self->scope);
     if (self->keeping.folder)
         gw_store_set(&scope, PLAN, plan_of(&scope, &self->keeping));
+    if (self->starts_afresh) /* so that a server that comes back later does not restore either */
+        gw_store_set(&scope, RESTORED, gw_bool(&scope, false));
     if (gw_ok(&scope) && !(self->has_thread = gw_thread_start(&self->thread, keep, self)))
         gw_fail(&scope, GW_ERR_LIMIT, "cannot start a thread");
     return report(&scope);

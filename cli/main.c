@@ -18,6 +18,7 @@ static const struct {
     {"status", gw_command_status, "show a running job, or who in it is waiting for whom"},
     {"trace", gw_command_trace, "say why steps are slow, from a trace or a running job"},
     {"set", gw_command_set, "change a hyperparameter of a running job"},
+    {"drain", gw_command_drain, "move a server's parameters to the others, and stop it"},
     {"call", gw_command_call, "call a function in a running job"},
     {"checkpoint", gw_command_checkpoint,
      "save a running job, or inspect or export what was saved"},

@@ -12,6 +12,8 @@ int gw_command_run(int argc, char **argv)
          .high = GW_MOST_PROCESSES},
         {"custom-servers", NULL, "run PROGRAM as the servers too, so they have its functions",
          .is_set = &job.has_custom_servers},
+        GW_REPLICAS_FLAG(&job.replicas),
+        GW_RESTARTS_FLAG(job),
         GW_LISTEN_FLAG(job),
         GW_KEEPING_FLAGS(job.keeping),
         GW_WATCHING_FLAGS(job.watching),
@@ -23,7 +25,8 @@ int gw_command_run(int argc, char **argv)
         .synopsis = "[OPTION...] -- PROGRAM [ARGUMENT...]",
         .summary =
             "Starts servers and workers on this host, and ends them all when the last worker\n"
-            "is done or anything fails. The exit status is that of the first failure.",
+            "is done, or anything fails that is neither restarted nor replicated. The exit status\n"
+            "is that of the first such failure.",
         .stops_at_first_word = true,
         .flags = flags,
     };

@@ -2,7 +2,7 @@
 #include "cli/bench/workloads.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
-#include "cli/keeper.h"
+#include "cli/job.h"
 #include "cli/process.h"
 #include "cli/watching.h"
 #include "proto/rpc/environment.h"
@@ -59,27 +59,33 @@ static bool serve_until_stopped(gw_node *node, gw_keeper *keeper, bool announce)
     bool is_sound = gw_node_wait(node) == GW_OK;
     if (!is_sound)
         gw_complain("%s", gw_last_error());
-    bool is_done = is_sound && node->settings.outlasts_workers && !gw_has_lost_a_worker(node);
+    bool is_done = is_sound && node->settings.outlasts_workers && gw_node_is_head(node) &&
+                   !gw_has_lost_a_worker(node);
     gw_keeper_ask_to_end(keeper, is_done ? GW_END_WHEN_DONE : GW_END_AT_ONCE);
     pthread_join(thread, NULL);
     close(stop.signals);
     return is_sound;
 }
 
-static void set_number(const char *variable, int64_t number)
+static void set_text(const char *variable, const char *text)
 {
-    char text[24];
-    snprintf(text, sizeof text, "%d", (int)number);
     if (setenv(variable, text, true) == 0)
         return;
     gw_complain("cannot set %s: %s", variable, strerror(errno));
     exit(EXIT_FAILURE);
 }
 
+static void set_number(const char *variable, int64_t number)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%d", (int)number);
+    set_text(variable, text);
+}
+
 /* Under a cluster's launcher. It returns only in the processes that are to serve, with whether this
  * is the first of them. */
 static bool run_program_unless_serving(const char *command, char **program, int64_t servers,
-                                       bool encrypts)
+                                       const gw_node_options *options)
 {
     gw_placement placement;
     gw_error error = {0};
@@ -93,8 +99,10 @@ static bool run_program_unless_serving(const char *command, char **program, int6
                   "%s started %d processes, which leaves none for the program beside --servers %d",
                   placement.launcher, placement.size, (int)servers);
     set_number("GRADWIRE_SERVERS", servers);
-    if (encrypts)
+    if (options->encrypt)
         set_number("GRADWIRE_ENCRYPT", 1);
+    if (options->store)
+        set_text("GRADWIRE_STORE", options->store);
     if (placement.index < servers)
         return placement.index == 0;
     set_number("GRADWIRE_RANK", placement.index - servers);
@@ -109,6 +117,7 @@ int gw_command_serve(int argc, char **argv)
     gw_node_options options = GW_NODE_OPTIONS(.role = GW_ROLE_SERVER);
     int64_t memory_mib = 0;
     int64_t servers = 1;
+    int64_t replicas = 0;
     gw_keeping keeping = GW_USUAL_KEEPING;
     gw_watching watching = {0};
     const gw_flag flags[] = {
@@ -116,6 +125,9 @@ int gw_command_serve(int argc, char **argv)
          .text = &options.listen},
         {"join", "HOST:PORT", "any member of the job; without it, this server starts one",
          .text = &options.join},
+        {"store", "etcd://HOST:PORT", "find or start the job there, so that it outlives any server",
+         .text = &options.store},
+        GW_REPLICAS_FLAG(&replicas),
         {"advertise", "HOST:PORT", "where others should dial, if not where it listens",
          .text = &options.advertise},
         {"name", "NAME", "in place of server0, server1 and so on", .text = &options.name},
@@ -129,7 +141,7 @@ int gw_command_serve(int argc, char **argv)
         {0},
     };
     const gw_usage usage = {
-        .synopsis = "--listen HOST:PORT [--join HOST:PORT] [OPTION...]\n"
+        .synopsis = "--listen HOST:PORT [--join HOST:PORT | --store URI] [OPTION...]\n"
                     "       gradwire serve [--servers N] [OPTION...] -- PROGRAM [ARGUMENT...]",
         .summary =
             "Keeps parameters and runs ops for workers that come and go, until it is stopped.\n"
@@ -147,17 +159,18 @@ int gw_command_serve(int argc, char **argv)
                   "'%s' is not an option, and a program cannot go with --listen, --join, "
                   "--advertise or --name",
                   argv[first_word]);
+    is_placed_by_flags |= options.store && !has_program;
     const char *role = getenv("GRADWIRE_ROLE");
     if (!is_placed_by_flags && !has_program && !(role && strcmp(role, "server") == 0))
         gw_misuse(argv[0], "say where to listen, such as --listen 127.0.0.1:7100");
 
     gw_watching_apply(argv[0], &watching);
-    if (has_program &&
-        !run_program_unless_serving(argv[0], argv + first_word, servers, options.encrypt)) {
+    if (has_program && !run_program_unless_serving(argv[0], argv + first_word, servers, &options)) {
         keeping = (gw_keeping)GW_USUAL_KEEPING; /* the first does these for the whole job */
         watching = (gw_watching){0};
     }
     gw_watching_configure(&watching, &options);
+    options.replicas = (int)replicas;
     options.memory_bytes = memory_mib << 20;
     signal(SIGPIPE, SIG_IGN); /* a closed log is no reason to lose the parameters */
     gw_node *node = gw_node_create(&options);

@@ -1,5 +1,7 @@
 #include "client/batch.h"
 
+#include "train/dispatch.h"
+
 enum { USUAL_WINDOW = 4 };
 
 static gw_batch_call *add_call(gw_batch *batch, uint32_t to)
@@ -55,8 +57,8 @@ void gw_batch_start(gw_batch *batch, const char *function, gw_call_flags flags)
     for (size_t i = 0; i < batch->calls.count && gw_ok(batch->scope) && await_way(batch, i); i++) {
         gw_batch_call *call = &batch->calls.items[i];
         gw_args args = gw_row_args(&call->args);
-        call->future = gw_call_into(batch->scope, call->to, function, args, flags,
-                                    call->landing ? call->landing->buffer : NULL);
+        call->future = gw_dispatch(batch->scope, call->to, function, args, flags,
+                                   call->landing ? call->landing->buffer : NULL);
     }
 }
 

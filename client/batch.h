@@ -1,4 +1,5 @@
-/* Calls that go out and are waited for together. Start it as {.scope = scope}. */
+/* Calls to nodes or tablets, that go out and are waited for together. Start it as {.scope = scope}.
+ */
 #pragma once
 
 #include "proto/rpc/call.h"

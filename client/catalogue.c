@@ -3,6 +3,7 @@
 #include "client/creation.h"
 #include "client/parameter.h"
 #include "client/trip.h"
+#include "train/atlas.h"
 #include "train/messages.h"
 
 gw_value *gw_list_parameters(gw_scope *scope)
@@ -23,6 +24,20 @@ gw_value *gw_list_parameters(gw_scope *scope)
     return gw_scope_leave_child(&listing, scope, gw_map(&listing, gw_row_args(&items)));
 }
 
+/* A server may be the primary of several tablets. */
+static void add_bytes(gw_row *by_server, const char *server, int64_t bytes)
+{
+    gw_scope *scope = by_server->scope;
+    for (size_t i = 0; i < by_server->count && gw_ok(scope); i += 2) {
+        if (strcmp(gw_as_string(scope, by_server->items[i]), server) == 0) {
+            gw_value **sum = &by_server->items[i + 1];
+            *sum = gw_int(scope, gw_as_int(scope, *sum) + bytes);
+            return;
+        }
+    }
+    gw_row_put(by_server, server, gw_int(scope, bytes));
+}
+
 static gw_value *describe(gw_scope *scope, const gw_terms *terms, gw_args answers)
 {
     enum { STEPS, ROWS, BYTES, SETTINGS };
@@ -34,8 +49,9 @@ static gw_value *describe(gw_scope *scope, const gw_terms *terms, gw_args answer
         int64_t own_steps = gw_int_arg(scope, answer, STEPS, 0, INT64_MAX);
         steps = own_steps > steps ? own_steps : steps;
         rows += (uint64_t)gw_int_arg(scope, answer, ROWS, 0, INT64_MAX);
-        const char *server = gw_node_name_of(scope->node, terms->servers.items[i]);
-        gw_row_extend(&bytes, GW_ARGS(gw_string(scope, server), gw_arg(scope, answer, BYTES)));
+        uint32_t server = gw_keeper_node(scope, terms->servers.items[i]);
+        add_bytes(&bytes, gw_node_name_of(scope->node, server),
+                  gw_int_arg(scope, answer, BYTES, 0, INT64_MAX / GW_MOST_TABLETS));
     }
     gw_layout layout = terms->layout;
     if (gw_is_table(terms))

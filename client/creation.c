@@ -2,13 +2,14 @@
 
 #include "base/patience.h"
 #include "client/placement.h"
-#include "proto/rpc/call.h"
+#include "train/atlas.h"
+#include "train/dispatch.h"
 #include "train/messages.h"
 
 uint32_t gw_lost_server(gw_node *node, const gw_terms *terms)
 {
     for (size_t i = 0; i < terms->servers.count; i++) {
-        if (gw_node_is_gone(node, terms->servers.items[i]))
+        if (gw_keeper_is_gone(node, terms->servers.items[i]))
             return terms->servers.items[i];
     }
     return 0;
@@ -19,8 +20,8 @@ void gw_drop_parts(gw_scope *scope, const gw_terms *terms)
     for (size_t i = 0; i < terms->servers.count && gw_ok(scope); i++) {
         gw_scope one;
         gw_scope_init_child(&one, scope);
-        gw_call_and_wait(&one, terms->servers.items[i], GW_PARAMETER_DROP,
-                         GW_ARGS(gw_target_of(&one, terms)), GW_AS_CONTROL);
+        gw_wait(&one, gw_dispatch(&one, terms->servers.items[i], GW_PARAMETER_DROP,
+                                  GW_ARGS(gw_target_of(&one, terms)), GW_AS_CONTROL, NULL));
         if (one.error.status == GW_ERR_PEER_LOST)
             one.error.status = GW_OK;
         gw_scope_leave_child(&one, scope, NULL);
@@ -29,7 +30,7 @@ void gw_drop_parts(gw_scope *scope, const gw_terms *terms)
 
 void gw_creation_place(gw_scope *scope, gw_terms *terms, const char *server)
 {
-    gw_node_ids servers = gw_choose_servers(scope, terms->name, server);
+    gw_node_ids servers = gw_choose_keepers(scope, terms->name, server);
     GW_CLEAR(terms->servers);
     for (size_t i = 0; i < servers.count; i++) {
         if (!GW_PUSH(terms->servers, servers.items[i]))

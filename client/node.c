@@ -11,13 +11,16 @@
 #include "client/parameter.h"
 #include "client/rounds.h"
 #include "client/step.h"
+#include "proto/store/discovery.h"
 #include "proto/store/membership.h"
 #include "rref/remote.h"
+#include "train/atlas.h"
+#include "train/dispatch.h"
 
 gw_node *gw_node_create(const gw_node_options *options)
 {
     gw_error error = {0};
-    gw_node *node = gw_node_open(options, &error);
+    gw_node *node = gw_node_open_in_job(options, &error);
     if (node) {
         node->codec.types[GW_EXTENSION_PARAMETER] = &gw_parameter_type.wire;
         if (gw_membership_attach(node, &error) && gw_references_attach(node, &error) &&
@@ -25,6 +28,7 @@ gw_node *gw_node_create(const gw_node_options *options)
             gw_holders_attach(node, &error) && gw_backward_attach(node, &error) &&
             gw_gradients_attach(node, &error) && gw_step_attach(node, &error) &&
             gw_clip_attach(node, &error) && gw_directory_attach(node, &error) &&
+            gw_atlas_attach(node, &error) && gw_dispatch_attach(node, &error) &&
             gw_rounds_attach(node, &error) && gw_loading_attach(node, &error) &&
             gw_groups_attach(node, &error) && gw_scalars_attach(node, &error))
             return node;

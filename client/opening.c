@@ -5,6 +5,7 @@
 #include "client/optimizer.h"
 #include "client/parameter.h"
 #include "client/rounds.h"
+#include "train/atlas.h"
 #include "train/messages.h"
 #include "train/optimizer.h"
 #include "train/parts.h"
@@ -23,7 +24,7 @@ static void attach(gw_scope *scope, const request *asked, gw_terms *existing)
 {
     gw_terms_match(scope, existing, asked->terms, asked->may_create);
     uint32_t first = existing->servers.items[0];
-    if (asked->server && !existing->is_restored &&
+    if (asked->server && !existing->is_restored && !gw_is_tablet(first) &&
         (gw_node_find(scope, asked->server) != first || existing->servers.count > 1))
         gw_fail(scope, GW_ERR_INVALID, "it exists on %s%s, not on %s",
                 gw_node_name_of(scope->node, first),
@@ -67,7 +68,7 @@ static bool create(gw_scope *scope, const request *asked, gw_listing last)
         if (last.terms && !last.maker)
             gw_log_at(&scope->node->log, GW_LOG_WARNING,
                       "'%s' starts again from its first weights, because %s is gone", terms->name,
-                      gw_node_name_of(scope->node, gw_lost_server(scope->node, last.terms)));
+                      gw_keeper_title(scope, gw_lost_server(scope->node, last.terms)));
         send_parts(scope, asked);
         gw_creation_finish(scope, &ours);
     }

@@ -4,6 +4,7 @@
 #include "client/lookup.h"
 #include "client/trip.h"
 #include "kernels/sparse.h"
+#include "train/atlas.h"
 
 static void destroy_handle(void *self)
 {
@@ -99,6 +100,7 @@ const gw_reference_type gw_parameter_type = {
     .wire = {.code = GW_EXTENSION_PARAMETER, .write = write_handle, .read = read_handle},
     .fetch = pull,
     .identify = identify,
+    .locate = gw_keeper_node,
 };
 
 static gw_trip plan_push(gw_scope *scope, gw_value *parameter, gw_value *gradient, bool pulls)

@@ -1,5 +1,6 @@
 #include "client/placement.h"
 
+#include "train/atlas.h"
 #include "train/directory.h"
 
 gw_node_ids gw_choose_servers(gw_scope *scope, const char *name, const char *wanted)
@@ -19,6 +20,33 @@ gw_node_ids gw_choose_servers(gw_scope *scope, const char *name, const char *wan
                 "the job has no server: start the program with `gradwire run`, or set "
                 "GRADWIRE_JOIN to the address of a `gradwire serve`");
     return gw_ok(scope) ? chosen : (gw_node_ids){0};
+}
+
+/* One that it is the primary of, if there is any. */
+static size_t tablet_for(const gw_shard_map *map, uint32_t server)
+{
+    for (size_t i = 0; i < map->chains.count; i++) {
+        if (map->chains.items[i].servers[0] == server)
+            return i;
+    }
+    return server % map->chains.count;
+}
+
+gw_node_ids gw_choose_keepers(gw_scope *scope, const char *name, const char *wanted)
+{
+    gw_node_ids servers = gw_choose_servers(scope, name, wanted);
+    const gw_member *first = servers.count ? gw_node_member(scope->node, servers.items[0]) : NULL;
+    const gw_shard_map *map = first && first->role == GW_ROLE_SERVER ? gw_atlas_open(scope) : NULL;
+    if (!map)
+        return servers;
+    size_t count = map->chains.count;
+    size_t start = wanted ? tablet_for(map, first->id) : gw_hash(gw_text_key(name)) % count;
+    gw_node_ids chosen = {.items = gw_scope_allocate(scope, count, sizeof(uint32_t))};
+    for (; chosen.items && chosen.count < (wanted ? 1 : count); chosen.count++) {
+        size_t number = (start + chosen.count) % count;
+        chosen.items[chosen.count] = gw_tablet_id(number, map->chains.items[number].generation);
+    }
+    return chosen;
 }
 
 uint32_t gw_module_server_in(gw_scope *scope, gw_value *record)

@@ -11,6 +11,9 @@ typedef struct gw_node_ids {
 /* The one that is wanted, or if that is NULL all live servers, from one that the name picks. */
 gw_node_ids gw_choose_servers(gw_scope *scope, const char *name, const char *wanted);
 
+/* The same for a parameter, which in a job with replicas goes to tablets. */
+gw_node_ids gw_choose_keepers(gw_scope *scope, const char *name, const char *wanted);
+
 /* The store has [server, whether it was restored] under this and each module's name. */
 #define GW_MODULE_RECORDS "module/"
 uint32_t gw_module_server_in(gw_scope *scope, gw_value *record);

@@ -4,6 +4,7 @@
 #include "autograd/gradients.h"
 #include "client/pushes.h"
 #include "client/rounds.h"
+#include "train/dispatch.h"
 
 typedef struct journey {
     gw_trip trip;
@@ -229,12 +230,11 @@ gw_future *gw_trip_start(gw_scope *scope, const gw_trip *trip)
     const gw_terms *terms = trip->known->terms;
     bool is_one_call =
         !trip->gradient && !trip->keys && !trip->known->queued && gw_part_count(terms) == 1;
-    gw_future *future = is_one_call
-                            ? gw_call_start(scope, gw_server_of(terms, 0), GW_PARAMETER_PULL,
-                                            GW_ARGS(gw_int(scope, member_for(scope, trip)),
-                                                    trip->known->target, gw_int(scope, 0)),
-                                            GW_WITHOUT_CONTEXT)
-                            : queue_up(scope, trip);
+    gw_future *future = is_one_call ? gw_dispatch(scope, gw_server_of(terms, 0), GW_PARAMETER_PULL,
+                                                  GW_ARGS(gw_int(scope, member_for(scope, trip)),
+                                                          trip->known->target, gw_int(scope, 0)),
+                                                  GW_WITHOUT_CONTEXT, NULL)
+                                    : queue_up(scope, trip);
     if (future) {
         future->adapt = trip->adapt;
         future->subject = gw_keep(trip->subject);

@@ -124,7 +124,7 @@ static gw_value *serve_method(gw_scope *scope, gw_args args, void *unused)
         if (gw_kind_of(target) != GW_REFERENCE)
             break;
         gw_reference *reference = (gw_reference *)target;
-        if (reference->owner != scope->node->id)
+        if (gw_reference_node(scope, reference) != scope->node->id)
             return gw_defer(scope, gw_call_method_async(scope, target, name, rest));
         gw_value *at_hand = gw_peek(scope, reference);
         target = at_hand ? at_hand : gw_fetch(scope, target);
@@ -143,7 +143,7 @@ static uint32_t prepare(gw_row *all, gw_value *object, const char *method, gw_ar
         return 0;
     gw_row_extend(all, GW_ARGS(object, gw_string(scope, method)));
     gw_row_extend(all, args);
-    return reference->owner;
+    return gw_reference_node(scope, reference);
 }
 
 gw_future *gw_call_method_async(gw_scope *scope, gw_value *object, const char *method, gw_args args)

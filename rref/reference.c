@@ -46,15 +46,16 @@ const char *gw_owner(gw_scope *scope, gw_value *reference)
     gw_reference *checked = gw_as_reference(scope, reference);
     if (!checked)
         return "";
-    if (!gw_node_member(scope->node, checked->owner))
+    uint32_t owner = gw_reference_node(scope, checked);
+    if (!gw_node_member(scope->node, owner))
         gw_node_catch_up(scope);
-    return gw_ok(scope) ? gw_node_name_of(scope->node, checked->owner) : "";
+    return gw_ok(scope) ? gw_node_name_of(scope->node, owner) : "";
 }
 
 gw_value *gw_local(gw_scope *scope, gw_value *reference)
 {
     gw_reference *checked = gw_as_reference(scope, reference);
-    if (checked && checked->owner != scope->node->id)
+    if (checked && gw_reference_node(scope, checked) != scope->node->id)
         gw_fail(scope, GW_ERR_INVALID, "the value is on %s, not here; gw_fetch brings a copy",
                 gw_owner(scope, reference));
     gw_value *at_hand = gw_ok(scope) ? gw_peek(scope, checked) : NULL;

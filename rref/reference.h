@@ -19,11 +19,19 @@ typedef struct gw_reference_type {
     /* Runs an op of the table, in whose arguments this is the first reference. NULL stands for a
      * call to the owner. */
     gw_value *(*apply)(gw_scope *scope, gw_reference *reference, int op, gw_args args);
+    /* For one whose `owner` need not be a node: gives the node. May be NULL. */
+    uint32_t (*locate)(gw_scope *scope, uint32_t owner);
 } gw_reference_type;
 
 static inline const gw_reference_type *gw_reference_type_of(const gw_reference *reference)
 {
     return (const gw_reference_type *)reference->extension.type;
+}
+
+static inline uint32_t gw_reference_node(gw_scope *scope, const gw_reference *reference)
+{
+    const gw_reference_type *type = gw_reference_type_of(reference);
+    return type->locate ? type->locate(scope, reference->owner) : reference->owner;
 }
 
 /* The same bytes for all copies of one reference, and for no other. */

@@ -193,7 +193,7 @@ static void clear(gw_part *part)
     gw_release(self->leaf);
     gw_object_release(self->weights);
     if (self->quota)
-        self->quota->used -= self->charged;
+        gw_quota_refund(self->quota, self->charged);
 }
 
 static block *create(gw_scope *scope, gw_terms *terms, size_t number, const gw_tensor *like)

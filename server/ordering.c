@@ -30,6 +30,42 @@ static void free_all(gw_ticket *chain, const gw_error *error)
     }
 }
 
+enum { DECIDED, MEMBER, RANK, CLOCK, TAKEN, IS_IN, IS_GONE };
+
+/* With the lock held. Accepts NULL. */
+static void note_seat(gw_part *part, const gw_seat *seat)
+{
+    if (seat)
+        GW_NOTE(part, GW_EFFECT_SEAT,
+                GW_ARGS([DECIDED] = gw_int(notes, part->rounds.decided),
+                        [MEMBER] = gw_int(notes, seat->member), [RANK] = gw_int(notes, seat->rank),
+                        [CLOCK] = gw_int(notes, seat->clock), [TAKEN] = gw_int(notes, seat->taken),
+                        [IS_IN] = gw_bool(notes, seat->is_in),
+                        [IS_GONE] = gw_bool(notes, seat->is_gone)));
+}
+
+static void note_member(gw_part *part, uint32_t member)
+{
+    if (part->journal)
+        note_seat(part, gw_rounds_seat(&part->rounds, member));
+}
+
+static void note_accepted(gw_part *part, const gw_ticket *push)
+{
+    GW_NOTE(part, GW_EFFECT_ACCEPT,
+            GW_ARGS(gw_int(notes, push->member), gw_int(notes, push->rank),
+                    gw_int(notes, push->round), ((const errand *)push)->payload));
+}
+
+/* A copy learns from this alone that the part has had its first members. */
+static void note_first_members(gw_part *part)
+{
+    GW_EACH_OF (const gw_seat, seat, part->rounds.seats)
+        note_seat(part, seat);
+    if (part->has_had_members)
+        GW_NOTE(part, GW_EFFECT_SEAT, GW_ARGS(gw_int(notes, part->rounds.decided)));
+}
+
 /* Returns whether it took effect. */
 static bool serve(gw_scope *scope, gw_part *part, errand *asked)
 {
@@ -81,10 +117,16 @@ static bool perform(gw_scope *scope, gw_part *part, gw_duty duty, gw_ticket **do
                                        : close_round(scope, part, duty.tickets);
     pthread_mutex_lock(&part->rounds_lock);
     bool stays = duty.kind == GW_SERVE && gw_rounds_served(&part->rounds, duty.tickets, worked);
+    if (duty.kind == GW_SERVE && duty.tickets->round)
+        note_member(part, duty.tickets->member);
+    if (stays)
+        note_accepted(part, duty.tickets);
     if (duty.kind == GW_CLOSE) {
         gw_rounds_closed(&part->rounds, worked);
         stays = !worked;
     }
+    if (duty.kind == GW_CLOSE && worked)
+        GW_NOTE(part, GW_EFFECT_CLOSE, GW_ARGS(gw_int(notes, part->rounds.decided)));
     *done_with = stays ? NULL : duty.tickets;
     return worked || duty.kind != GW_CLOSE;
 }
@@ -156,12 +198,22 @@ gw_future *gw_order_pull(gw_scope *scope, gw_part *part, uint32_t member, gw_val
                   (errand){.ticket = {.member = member}, .payload = keys, .reading = reading});
 }
 
+bool gw_order_has_taken(gw_part *part, uint32_t member, int64_t round)
+{
+    pthread_mutex_lock(&part->rounds_lock);
+    const gw_seat *seat = gw_rounds_seat(&part->rounds, member);
+    bool has_taken = seat && round <= seat->taken;
+    pthread_mutex_unlock(&part->rounds_lock);
+    return has_taken;
+}
+
 int64_t gw_order_seat(gw_scope *scope, gw_part *part, uint32_t member, int rank, int64_t least)
 {
     if (!gw_ok(scope) || gw_node_is_gone(scope->node, member))
         return 0;
     pthread_mutex_lock(&part->rounds_lock);
     int64_t clock = gw_rounds_join(&part->rounds, member, rank, least);
+    note_member(part, member);
     part->has_new_members = true;
     pthread_mutex_unlock(&part->rounds_lock);
     if (clock < 0)
@@ -173,6 +225,7 @@ void gw_order_unseat(gw_part *part, uint32_t member)
 {
     pthread_mutex_lock(&part->rounds_lock);
     gw_rounds_leave(&part->rounds, member);
+    note_member(part, member);
     pthread_mutex_unlock(&part->rounds_lock);
 }
 
@@ -182,11 +235,12 @@ void gw_order_seat_first(gw_scope *scope, gw_part *part, gw_args members)
     for (size_t i = 0; i < members.count && !part->has_had_members; i += 2) {
         uint32_t member = (uint32_t)gw_int_arg(scope, members, i, 1, UINT32_MAX);
         int rank = (int)gw_int_arg(scope, members, i + 1, 0, INT_MAX);
-        if (gw_ok(scope) && !gw_rounds_know(&part->rounds, member) &&
+        if (gw_ok(scope) && !gw_rounds_seat(&part->rounds, member) &&
             gw_rounds_join(&part->rounds, member, rank, 0) < 0)
             gw_scope_no_memory(scope);
     }
     part->has_had_members |= gw_ok(scope);
+    note_first_members(part);
     part->has_new_members = true;
     pthread_mutex_unlock(&part->rounds_lock);
 }
@@ -210,7 +264,7 @@ void gw_order_allow(gw_part *part, int64_t round)
 bool gw_order_is_at_rest(gw_part *part)
 {
     pthread_mutex_lock(&part->rounds_lock);
-    bool is_at_rest = gw_rounds_are_at_ceiling(&part->rounds);
+    bool is_at_rest = !gw_part_is_primary(part) || gw_rounds_are_at_ceiling(&part->rounds);
     pthread_mutex_unlock(&part->rounds_lock);
     return is_at_rest;
 }
@@ -248,10 +302,18 @@ void gw_order_review(gw_node *node, gw_part *part, bool seeks_dead)
     gw_time limit = gw_deadline_after(HEAD_START_MS);
     gw_error error;
     error.status = GW_OK;
+    bool is_entered = gw_journal_enter(part->journal);
     pthread_mutex_lock(&part->rounds_lock);
+    if (!is_entered) {
+        part->has_new_members = true; /* so that it seeks the dead when it next can */
+        pthread_mutex_unlock(&part->rounds_lock);
+        return;
+    }
     for (size_t i = 0; (seeks_dead || part->has_new_members) && i < rounds->seats.count; i++) {
-        if (gw_node_is_gone(node, rounds->seats.items[i].member))
+        if (gw_node_is_gone(node, rounds->seats.items[i].member)) {
             gw_rounds_forget(rounds, rounds->seats.items[i].member);
+            note_seat(part, &rounds->seats.items[i]);
+        }
     }
     part->has_new_members = false;
     gw_ticket *doomed = gw_rounds_withdraw(rounds, is_due, &limit);
@@ -260,6 +322,82 @@ void gw_order_review(gw_node *node, gw_part *part, bool seeks_dead)
     pthread_mutex_unlock(&part->rounds_lock);
     free_all(doomed, &error);
     gw_order_advance(node, part);
+    gw_journal_leave(part->journal);
+}
+
+void gw_order_note_all(gw_part *part)
+{
+    pthread_mutex_lock(&part->rounds_lock);
+    note_first_members(part);
+    for (const gw_ticket *push = part->rounds.open; push; push = push->next)
+        note_accepted(part, push);
+    pthread_mutex_unlock(&part->rounds_lock);
+}
+
+static int64_t round_in(gw_scope *scope, gw_args details, size_t index)
+{
+    return gw_int_arg(scope, details, index, 0, GW_LAST_ROUND);
+}
+
+static void mirror_seat(gw_scope *scope, gw_part *part, gw_args details)
+{
+    if (details.count <= MEMBER) {
+        part->has_had_members = true;
+        return;
+    }
+    gw_seat seat = {.member = (uint32_t)gw_int_arg(scope, details, MEMBER, 1, UINT32_MAX),
+                    .rank = (int)gw_int_arg(scope, details, RANK, 0, INT_MAX),
+                    .clock = round_in(scope, details, CLOCK),
+                    .taken = round_in(scope, details, TAKEN),
+                    .is_in = gw_as_bool(scope, gw_arg(scope, details, IS_IN)),
+                    .is_gone = gw_as_bool(scope, gw_arg(scope, details, IS_GONE))};
+    if (gw_ok(scope) && !gw_rounds_mirror_seat(&part->rounds, &seat))
+        gw_scope_no_memory(scope);
+}
+
+static void mirror_push(gw_scope *scope, gw_part *part, gw_args details)
+{
+    gw_ticket ticket = {.member = (uint32_t)gw_int_arg(scope, details, 0, 1, UINT32_MAX),
+                        .rank = (int)gw_int_arg(scope, details, 1, 0, INT_MAX),
+                        .round = round_in(scope, details, 2)};
+    gw_value *gradient = gw_part_check(scope, part, gw_arg(scope, details, 3));
+    errand *push = gradient ? malloc(sizeof *push) : NULL;
+    if (!push) {
+        gw_scope_no_memory(scope);
+        return;
+    }
+    *push = (errand){.ticket = ticket, .payload = gw_keep(gradient)};
+    pthread_mutex_lock(&part->rounds_lock);
+    gw_rounds_mirror_push(&part->rounds, &push->ticket);
+    pthread_mutex_unlock(&part->rounds_lock);
+}
+
+void gw_order_mirror(gw_scope *scope, gw_part *part, gw_effect kind, gw_args details)
+{
+    if (kind == GW_EFFECT_ACCEPT) {
+        mirror_push(scope, part, details);
+        return;
+    }
+    int64_t decided = round_in(scope, details, DECIDED);
+    if (!gw_ok(scope) || (kind == GW_EFFECT_CLOSE && !close_round(scope, part, part->rounds.open)))
+        return;
+    scope->error.status = GW_OK; /* the primary went on after the same trouble */
+    pthread_mutex_lock(&part->rounds_lock);
+    part->rounds.decided = decided > part->rounds.decided ? decided : part->rounds.decided;
+    gw_ticket *closed = kind == GW_EFFECT_CLOSE ? gw_rounds_abandon(&part->rounds) : NULL;
+    if (kind == GW_EFFECT_SEAT)
+        mirror_seat(scope, part, details);
+    part->has_new_members = true;
+    pthread_mutex_unlock(&part->rounds_lock);
+    free_all(closed, NULL);
+}
+
+void gw_order_dismiss(gw_part *part, const gw_error *error)
+{
+    pthread_mutex_lock(&part->rounds_lock);
+    gw_ticket *waiting = gw_rounds_withdraw(&part->rounds, is_due, &(gw_time){GW_NEVER});
+    pthread_mutex_unlock(&part->rounds_lock);
+    free_all(waiting, error);
 }
 
 void gw_order_end(gw_node *node, gw_part *part)
@@ -268,8 +406,7 @@ void gw_order_end(gw_node *node, gw_part *part)
     explain_deletion(part, &error);
     pthread_mutex_lock(&part->rounds_lock);
     part->is_deleted = true;
-    gw_ticket *waiting = gw_rounds_withdraw(&part->rounds, is_due, &(gw_time){GW_NEVER});
     pthread_mutex_unlock(&part->rounds_lock);
-    free_all(waiting, &error);
+    gw_order_dismiss(part, &error);
     gw_order_advance(node, part);
 }

@@ -5,11 +5,16 @@
 #include "proto/rpc/future.h"
 #include "server/part.h"
 
+#define GW_LAST_ROUND (INT64_MAX / 2)
+
 /* Each gives a promise in the scope, for nil or for the weights. The gradient has been checked. */
 gw_future *gw_order_push(gw_scope *scope, gw_part *part, uint32_t member, int64_t round,
                          gw_value *gradient);
 gw_future *gw_order_pull(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
                          gw_reading reading);
+
+/* Whether a push that has come again had taken effect. */
+bool gw_order_has_taken(gw_part *part, uint32_t member, int64_t round);
 
 /* As gw_rounds_join. Several can be seated before anything goes ahead. */
 int64_t gw_order_seat(gw_scope *scope, gw_part *part, uint32_t member, int rank, int64_t least);
@@ -28,6 +33,13 @@ bool gw_order_is_at_rest(gw_part *part);
 /* Fails those whose deadline is near, saying who holds them up. With `seeks_dead` it also forgets
  * the members that are gone. */
 void gw_order_review(gw_node *node, gw_part *part, bool seeks_dead);
+
+/* Notes all that a new copy needs to know of them. */
+void gw_order_note_all(gw_part *part);
+/* On a copy: brings about a GW_EFFECT_SEAT, GW_EFFECT_ACCEPT or GW_EFFECT_CLOSE. */
+void gw_order_mirror(gw_scope *scope, gw_part *part, gw_effect kind, gw_args details);
+/* Fails all that wait, since another server is to serve them. */
+void gw_order_dismiss(gw_part *part, const gw_error *error);
 
 /* For a part that is deleted: fails all that wait or come later. */
 void gw_order_end(gw_node *node, gw_part *part);

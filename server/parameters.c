@@ -1,24 +1,16 @@
-/* The functions that create, delete, describe and configure parameters. */
 #include "server/parameters.h"
 
 #include "proto/rpc/request.h"
 #include "server/block.h"
+#include "server/building.h"
 #include "server/ordering.h"
 #include "server/save/saving.h"
 #include "server/survey.h"
-#include "server/table/table.h"
+#include "server/tablet/serving.h"
+#include "server/tablet/steward.h"
 #include "server/traffic.h"
 #include "train/directory.h"
 #include "train/messages.h"
-#include "train/parts.h"
-
-/* The settings may be nil. */
-static void equip(gw_scope *scope, gw_part *part, gw_value *map, bool may_take)
-{
-    gw_optimizer_options settings;
-    if (part && gw_kind_of(map) != GW_NIL && gw_hyperparameters_from_map(scope, map, &settings))
-        gw_part_equip(scope, part, &settings, may_take);
-}
 
 static gw_value *serve_open(gw_scope *scope, gw_args args, void *data)
 {
@@ -26,25 +18,19 @@ static gw_value *serve_open(gw_scope *scope, gw_args args, void *data)
     gw_terms *terms = gw_terms_from_map(scope, gw_arg(scope, args, 0));
     if (!terms)
         return NULL;
-    size_t number = (size_t)gw_int_arg(scope, args, 1, 0, (int64_t)gw_part_count(terms) - 1);
     gw_value *past = args.count > 5 ? args.items[5] : NULL;
-    int64_t steps = past ? gw_int_in(scope, past, "steps", 0, INT64_MAX / 2) : 0;
-    gw_tensor *weights = gw_is_table(terms) ? NULL : gw_as_readable(scope, gw_arg(scope, args, 2));
-    if (!past) /* what was saved comes back as it was */
-        gw_check_first_weights(scope, weights);
-    gw_part *part = gw_is_table(terms)
-                        ? gw_table_part_create(scope, terms, number, steps, &registry->quota)
-                        : gw_block_create(scope, terms, number, weights, &registry->quota);
-    if (part && past && weights)
-        gw_block_take_state(scope, part, gw_arg(scope, args, 3), past);
-    equip(scope, part, gw_arg(scope, args, 3), true);
-    if (past)
-        gw_part_resume(scope, part, past);
-    else if (part)
+    gw_part *part =
+        gw_part_build(scope, registry, terms,
+                      &(gw_part_origin){gw_int_arg(scope, args, 1, 0, INT64_MAX),
+                                        gw_arg(scope, args, 2), gw_arg(scope, args, 3), past});
+    if (part && !past)
         gw_order_seat_first(scope, part, gw_list_arg(scope, args, 4));
+    if (!part || !gw_ok(scope))
+        return NULL;
+    gw_registry_add(scope, registry, part);
     if (gw_ok(scope))
-        gw_registry_add(scope, registry, part);
-    if (gw_ok(scope) && !number)
+        gw_part_note_whole(part);
+    if (gw_ok(scope) && !part->number)
         gw_log_at(&scope->node->log, GW_LOG_INFO, "'%s' is %s", terms->name,
                   past ? "restored" : "created");
     gw_directory_enter(scope, terms); /* so that a module here need not ask the store */
@@ -53,7 +39,9 @@ static gw_value *serve_open(gw_scope *scope, gw_args args, void *data)
 
 static gw_value *serve_drop(gw_scope *scope, gw_args args, void *registry)
 {
-    gw_registry_drop(scope, registry, gw_arg(scope, args, 0));
+    int64_t id = gw_target_id(scope, gw_arg(scope, args, 0));
+    if (gw_ok(scope))
+        gw_registry_drop(scope->node, registry, id);
     return NULL;
 }
 
@@ -62,7 +50,7 @@ static gw_value *serve_equip(gw_scope *scope, gw_args args, void *registry)
     gw_part_list parts = gw_registry_find_all(scope, registry, gw_arg(scope, args, 0));
     bool may_take = gw_as_bool(scope, gw_arg(scope, args, 2));
     for (size_t i = 0; i < parts.count && gw_ok(scope); i++) {
-        equip(scope, parts.items[i], args.items[1], may_take);
+        gw_part_equip_from(scope, parts.items[i], args.items[1], may_take);
         if (may_take) /* one that attaches names it itself */
             gw_error_locate(&scope->error, "%s", parts.items[i]->title);
     }
@@ -73,7 +61,7 @@ static gw_value *serve_adopt(gw_scope *scope, gw_args args, void *unused)
 {
     (void)unused;
     gw_part *part = gw_block_adopt(scope, gw_arg(scope, args, 0));
-    equip(scope, part, gw_arg(scope, args, 1), true);
+    gw_part_equip_from(scope, part, gw_arg(scope, args, 1), true);
     return gw_share_part(scope, part);
 }
 
@@ -141,17 +129,34 @@ static gw_value *serve_measure(gw_scope *scope, gw_args args, void *registry)
                                   gw_int(scope, (int64_t)total.bytes), settings));
 }
 
+const gw_part_function gw_parameter_functions[] = {
+    {GW_PARAMETER_OPEN, serve_open, GW_DONE_ONCE},
+    {GW_PARAMETER_DROP, serve_drop, GW_DONE_ONCE},
+    {GW_PARAMETER_EQUIP, serve_equip, GW_DONE_ONCE},
+    {GW_PARAMETER_SETTINGS, serve_settings, GW_READS_AGAIN},
+    {GW_PARAMETER_SET, serve_set, GW_DONE_ONCE},
+    {GW_PARAMETER_MEASURE, serve_measure, GW_READS_AGAIN},
+    {0},
+};
+
+static bool offer_all(gw_tablets *tablets, const gw_part_function *functions, gw_error *error)
+{
+    for (const gw_part_function *each = functions; each->name; each++) {
+        if (!gw_offer(tablets->node, each->name, each->function, tablets->registry, GW_RUN_IN_TURN,
+                      error) ||
+            !gw_offer_on_tablets(tablets, each, error))
+            return false;
+    }
+    return true;
+}
+
 bool gw_parameters_attach(gw_node *node, gw_error *error)
 {
-    const gw_run_mode mode = GW_RUN_IN_TURN;
     gw_registry *registry = gw_registry_attach(node, error);
-    return registry && gw_offer(node, GW_PARAMETER_OPEN, serve_open, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_DROP, serve_drop, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_EQUIP, serve_equip, registry, mode, error) &&
+    gw_tablets *tablets = registry ? gw_tablets_attach(node, registry, error) : NULL;
+    return tablets && offer_all(tablets, gw_parameter_functions, error) &&
+           offer_all(tablets, gw_traffic_functions, error) &&
            gw_offer(node, GW_PARAMETER_ADOPT, serve_adopt, NULL, GW_RUN_ON_POOL, error) &&
-           gw_offer(node, GW_PARAMETER_SETTINGS, serve_settings, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_SET, serve_set, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_MEASURE, serve_measure, registry, mode, error) &&
-           gw_traffic_attach(node, registry, error) && gw_survey_attach(node, registry, error) &&
-           gw_saving_attach(node, registry, error);
+           gw_survey_attach(node, registry, error) && gw_saving_attach(node, registry, error) &&
+           gw_steward_attach(node, error);
 }

@@ -48,6 +48,8 @@ void gw_part_equip(gw_scope *scope, gw_part *part, const gw_optimizer_options *s
         part->type->fit_state(scope, part);
         if (!(part->has_optimizer = gw_ok(scope)))
             gw_optimizer_state_clear(&part->optimizer);
+        else
+            GW_NOTE(part, GW_EFFECT_EQUIP, GW_ARGS(gw_hyperparameters_to_map(notes, settings)));
     }
     pthread_mutex_unlock(&part->lock);
 }
@@ -92,6 +94,8 @@ void gw_part_change(gw_scope *scope, gw_part *part, const char *setting, double 
         part->type->fit_state(scope, part);
     if (is_trial || !gw_ok(scope))
         *settings = before;
+    else
+        GW_NOTE(part, GW_EFFECT_SET, GW_ARGS(gw_string(notes, setting), gw_float(notes, value)));
     pthread_mutex_unlock(&part->lock);
 }
 
@@ -110,7 +114,22 @@ gw_value *gw_part_read(gw_scope *scope, gw_part *part, uint32_t member, gw_value
 {
     if (!part->number)
         gw_usage_note_pull(scope->node, &part->usage, member);
-    return part->type->read(scope, part, keys, reading);
+    if (reading != GW_USING || !part->journal || !part->journal->is_noting)
+        return part->type->read(scope, part, keys, reading);
+    const gw_terms *terms = part->terms;
+    size_t rows = part->type->measure(part).rows;
+    gw_value *weights = part->type->read(scope, part, keys, reading);
+    bool counts_uses = terms->admit_after || terms->max_age || terms->max_bytes;
+    if (weights && (counts_uses || part->type->measure(part).rows != rows))
+        GW_NOTE(part, GW_EFFECT_LOOK, GW_ARGS(keys));
+    return weights;
+}
+
+void gw_part_assign(gw_scope *scope, gw_part *part, gw_args given)
+{
+    part->type->assign(scope, part, given);
+    if (gw_ok(scope))
+        GW_NOTE(part, GW_EFFECT_ASSIGN, given);
 }
 
 bool gw_part_apply(gw_scope *scope, gw_part *part, gw_value *gradient)
@@ -122,5 +141,7 @@ bool gw_part_apply(gw_scope *scope, gw_part *part, gw_value *gradient)
     bool has_stepped = part->type->apply(scope, part, gradient);
     gw_span_end(scope, &span, part->terms->name);
     part->usage.updates += has_stepped;
+    if (has_stepped && !part->rounds.averages) /* a copy works a round's mean out for itself */
+        GW_NOTE(part, GW_EFFECT_APPLY, GW_ARGS(gradient));
     return has_stepped;
 }

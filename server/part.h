@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "server/journal.h"
 #include "server/quota.h"
 #include "server/rounds.h"
 #include "server/usage.h"
@@ -43,6 +44,7 @@ struct gw_part {
     const gw_part_type *type;
     gw_terms *terms; /* held */
     size_t number;
+    gw_journal *journal;                             /* its tablet's, once it is in one */
     size_t pieces;                                   /* 1, or its shards */
     char title[GW_MAX_PARAMETER_NAME + sizeof "''"]; /* for messages: 'NAME', or what it is */
 
@@ -57,6 +59,12 @@ struct gw_part {
     gw_usage_record usage;
     _Atomic(gw_portrait *) portrait; /* while a save needs it as it was */
 };
+
+/* Whether it is more than a copy of what another server has. */
+static inline bool gw_part_is_primary(const gw_part *part)
+{
+    return !part->journal || part->journal->is_primary;
+}
 
 /* A zeroed struct that starts with a part. The scope owns it. */
 void *gw_part_create(gw_scope *scope, const gw_part_type *type, size_t size, gw_terms *terms,
@@ -81,5 +89,6 @@ gw_value *gw_part_check(gw_scope *scope, gw_part *part, gw_value *gradient);
 /* The type's, for that member. */
 gw_value *gw_part_read(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
                        gw_reading reading);
+void gw_part_assign(gw_scope *scope, gw_part *part, gw_args given);
 /* The type's, with a span. Every update passes here. Nil takes no step. */
 bool gw_part_apply(gw_scope *scope, gw_part *part, gw_value *gradient);

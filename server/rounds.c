@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-static gw_seat *seat_of(const gw_rounds *rounds, uint32_t member)
+gw_seat *gw_rounds_seat(const gw_rounds *rounds, uint32_t member)
 {
     for (size_t i = 0; i < rounds->seats.count; i++) {
         if (rounds->seats.items[i].member == member)
@@ -24,10 +24,10 @@ static void raise_to(int64_t *number, int64_t least)
 /* Its clock has caught up, for one that comes back. */
 static gw_seat *take_seat(gw_rounds *rounds, uint32_t member)
 {
-    if (!seat_of(rounds, member) &&
+    if (!gw_rounds_seat(rounds, member) &&
         !GW_PUSH(rounds->seats, (gw_seat){.member = member, .rank = INT_MAX}))
         return NULL;
-    gw_seat *seat = seat_of(rounds, member);
+    gw_seat *seat = gw_rounds_seat(rounds, member);
     raise_to(&seat->clock, rounds->decided);
     return seat;
 }
@@ -51,14 +51,9 @@ void gw_rounds_leave(gw_rounds *rounds, uint32_t member)
         seat->is_in = false;
 }
 
-bool gw_rounds_know(const gw_rounds *rounds, uint32_t member)
-{
-    return seat_of(rounds, member) != NULL;
-}
-
 void gw_rounds_forget(gw_rounds *rounds, uint32_t member)
 {
-    gw_seat *seat = seat_of(rounds, member);
+    gw_seat *seat = gw_rounds_seat(rounds, member);
     if (seat) {
         seat->is_in = false;
         seat->is_gone = true;
@@ -68,7 +63,7 @@ void gw_rounds_forget(gw_rounds *rounds, uint32_t member)
 gw_arrival gw_rounds_arrive(gw_rounds *rounds, gw_ticket *ticket)
 {
     gw_seat *seat =
-        ticket->round ? take_seat(rounds, ticket->member) : seat_of(rounds, ticket->member);
+        ticket->round ? take_seat(rounds, ticket->member) : gw_rounds_seat(rounds, ticket->member);
     if (!seat)
         return GW_NO_SEAT;
     if (ticket->round && seat->pushes >= GW_MOST_WAITING_PUSHES)
@@ -155,22 +150,36 @@ static bool goes_before(const gw_ticket *a, const gw_ticket *b)
     return a->rank != b->rank ? a->rank < b->rank : a->member < b->member;
 }
 
-bool gw_rounds_served(gw_rounds *rounds, gw_ticket *ticket, bool took_effect)
+void gw_rounds_mirror_push(gw_rounds *rounds, gw_ticket *ticket)
 {
-    gw_seat *seat = seat_of(rounds, ticket->member);
-    seat->is_busy = false;
-    if (!ticket->round)
-        return false;
-    seat->pushes--;
-    seat->clock = ticket->round;
-    if (!rounds->averages || !took_effect)
-        return false;
-    ticket->rank = seat->rank;
     gw_ticket **link = &rounds->open;
     while (*link && goes_before(*link, ticket))
         link = &(*link)->next;
     ticket->next = *link;
     *link = ticket;
+}
+
+bool gw_rounds_mirror_seat(gw_rounds *rounds, const gw_seat *seat)
+{
+    gw_seat *own = take_seat(rounds, seat->member);
+    if (own)
+        *own = seat->is_gone ? rounds->seats.items[--rounds->seats.count] : *seat;
+    return own != NULL;
+}
+
+bool gw_rounds_served(gw_rounds *rounds, gw_ticket *ticket, bool took_effect)
+{
+    gw_seat *seat = gw_rounds_seat(rounds, ticket->member);
+    seat->is_busy = false;
+    if (!ticket->round)
+        return false;
+    seat->pushes--;
+    seat->clock = ticket->round;
+    seat->taken = took_effect ? ticket->round : seat->taken;
+    if (!rounds->averages || !took_effect)
+        return false;
+    ticket->rank = seat->rank;
+    gw_rounds_mirror_push(rounds, ticket);
     return true;
 }
 

@@ -20,6 +20,7 @@ typedef struct gw_seat {
     uint32_t member;
     int rank;
     int64_t clock; /* the last round that it has pushed or passed over */
+    int64_t taken; /* the last whose push took effect */
     bool is_in, is_gone;
     bool is_busy;       /* one of its tickets is being served */
     size_t pushes;      /* that wait or are being served; rounds wait for those too */
@@ -43,8 +44,8 @@ typedef struct gw_rounds {
  * -1 when out of memory. */
 int64_t gw_rounds_join(gw_rounds *rounds, uint32_t member, int rank, int64_t least);
 void gw_rounds_leave(gw_rounds *rounds, uint32_t member);
-/* Whether it has ever joined or left. */
-bool gw_rounds_know(const gw_rounds *rounds, uint32_t member);
+/* NULL unless it has ever joined or left. */
+gw_seat *gw_rounds_seat(const gw_rounds *rounds, uint32_t member);
 /* Leaves for good. What it has in the open round still counts. */
 void gw_rounds_forget(gw_rounds *rounds, uint32_t member);
 
@@ -83,6 +84,11 @@ void gw_rounds_closed(gw_rounds *rounds, bool was_applied);
 int64_t gw_rounds_reached(const gw_rounds *rounds);
 /* Whether the weights have all rounds up to the ceiling that they will ever get. */
 bool gw_rounds_are_at_ceiling(const gw_rounds *rounds);
+
+/* A copy of the rounds takes no decisions, and is told these. Nothing waits in it. */
+/* False when out of memory. */
+bool gw_rounds_mirror_seat(gw_rounds *rounds, const gw_seat *seat);
+void gw_rounds_mirror_push(gw_rounds *rounds, gw_ticket *ticket);
 
 /* Takes out the open round's chain, unless that is being applied. */
 gw_ticket *gw_rounds_abandon(gw_rounds *rounds);

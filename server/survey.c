@@ -28,7 +28,7 @@ static bool report_round(gw_report *report, const gw_part *part)
 
 void gw_survey_rounds(gw_registry *registry, gw_report *report)
 {
-    gw_part_list parts = gw_registry_list(report->scope, registry, true);
+    gw_part_list parts = gw_registry_list(report->scope, registry, GW_PARTS_WITH_ROUNDS);
     int64_t last_told = 0; /* one part speaks for its parameter */
     for (size_t i = 0; i < parts.count; i++) {
         gw_part *part = parts.items[i];
@@ -118,7 +118,7 @@ static gw_value *describe(gw_scope *scope, gw_part *const *parts, size_t count)
 static gw_value *serve_survey(gw_scope *scope, gw_args args, void *registry)
 {
     (void)args;
-    gw_part_list parts = gw_registry_list(scope, registry, false);
+    gw_part_list parts = gw_registry_list(scope, registry, GW_PRIMARY_PARTS);
     gw_row all = {.scope = scope};
     for (size_t first = 0, end = 0; first < parts.count; first = end) {
         while (end < parts.count && parts.items[end]->terms->id == parts.items[first]->terms->id)

@@ -8,8 +8,6 @@
 
 #include <limits.h>
 
-#define LAST_ROUND (INT64_MAX / 2)
-
 static uint32_t member_in(gw_scope *scope, gw_args args)
 {
     return (uint32_t)gw_int_arg(scope, args, 0, 1, UINT32_MAX);
@@ -67,6 +65,8 @@ static gw_value *serve_pull(gw_scope *scope, gw_args args, void *registry)
         return NULL;
     gw_value *keys = gw_is_table(part->terms) ? gw_arg(scope, args, 3) : NULL;
     gw_reading reading = keys ? (gw_reading)gw_int_arg(scope, args, 4, 0, GW_EXACTLY) : GW_PEEKING;
+    if (reading == GW_USING && ((gw_registry *)registry)->is_repeat)
+        reading = GW_PEEKING;
     return gw_has_rounds(part->terms)
                ? answer(scope, GW_FUTURES(gw_order_pull(scope, part, member, keys, reading)))
                : read_now(scope, part, member, keys, reading);
@@ -78,24 +78,29 @@ typedef struct push {
     gw_part *part;
     int64_t round;
     gw_value *gradient;
+    bool is_repeat;
 } push;
 
 static push check_push(gw_scope *scope, gw_registry *registry, gw_args args, size_t index)
 {
-    push checked = {.part = part_at(scope, registry, args, index + TARGET)};
+    push checked = {.part = part_at(scope, registry, args, index + TARGET),
+                    .is_repeat = registry->is_repeat};
     if (!checked.part)
         return checked;
     checked.round =
-        gw_int_arg(scope, args, index + ROUND, gw_has_rounds(checked.part->terms), LAST_ROUND);
+        gw_int_arg(scope, args, index + ROUND, gw_has_rounds(checked.part->terms), GW_LAST_ROUND);
     checked.gradient = gw_part_check(scope, checked.part, gw_arg(scope, args, index + GRADIENT));
     gw_error_locate(&scope->error, "%s", checked.part->title);
     return checked;
 }
 
-/* Gives a promise if the part has rounds. */
+/* Gives a promise if it has to go through the part's rounds. */
 static gw_future *take_push(gw_scope *scope, uint32_t member, const push *checked)
 {
     gw_part *part = checked->part;
+    if (checked->is_repeat &&
+        (!gw_has_rounds(part->terms) || gw_order_has_taken(part, member, checked->round)))
+        return NULL;
     if (!part->number)
         gw_usage_note_push(scope->node, &part->usage, member);
     if (gw_has_rounds(part->terms))
@@ -132,10 +137,10 @@ static gw_value *serve_push_pull(gw_scope *scope, gw_args args, void *registry)
         return NULL;
     }
     gw_future *pushed = take_push(scope, member, &checked);
-    if (!pushed)
+    if (!gw_has_rounds(checked.part->terms))
         return read_now(scope, checked.part, member, keys, GW_PEEKING);
-    return answer(scope,
-                  GW_FUTURES(pushed, gw_order_pull(scope, checked.part, member, keys, GW_PEEKING)));
+    gw_future *pulled = gw_order_pull(scope, checked.part, member, keys, GW_PEEKING);
+    return answer(scope, pushed ? GW_FUTURES(pushed, pulled) : GW_FUTURES(pulled));
 }
 
 static gw_part_list parts_with_rounds(gw_scope *scope, gw_registry *registry, gw_args args)
@@ -150,7 +155,7 @@ static gw_value *serve_join(gw_scope *scope, gw_args args, void *registry)
     uint32_t member = gw_request_of(scope)->from;
     gw_part_list parts = parts_with_rounds(scope, registry, args);
     int rank = (int)gw_int_arg(scope, args, 1, 0, INT_MAX);
-    int64_t latest = gw_int_arg(scope, args, 2, 0, LAST_ROUND);
+    int64_t latest = gw_int_arg(scope, args, 2, 0, GW_LAST_ROUND);
     for (size_t i = 0; i < 2 * parts.count; i++) {
         int64_t clock = gw_order_seat(scope, parts.items[i % parts.count], member, rank, latest);
         latest = clock > latest ? clock : latest;
@@ -182,7 +187,7 @@ static gw_value *serve_assign(gw_scope *scope, gw_args args, void *registry)
 {
     gw_part *part = part_at(scope, registry, args, 0);
     if (part) {
-        part->type->assign(scope, part, (gw_args){args.count - 2, args.items + 2});
+        gw_part_assign(scope, part, (gw_args){args.count - 2, args.items + 2});
         gw_error_locate(&scope->error, "%s", part->title);
     }
     return NULL;
@@ -195,15 +200,14 @@ static gw_value *serve_keys(gw_scope *scope, gw_args args, void *registry)
     return gw_ok(scope) ? gw_table_keys(scope, parts.items[0], shard) : NULL;
 }
 
-bool gw_traffic_attach(gw_node *node, gw_registry *registry, gw_error *error)
-{
-    const gw_run_mode mode = GW_RUN_IN_TURN;
-    return gw_offer(node, GW_PARAMETER_PULL, serve_pull, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_PUSH, serve_push, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_PUSH_PULL, serve_push_pull, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_ASSIGN, serve_assign, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_KEYS, serve_keys, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_SEAT, serve_seat, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_JOIN, serve_join, registry, mode, error) &&
-           gw_offer(node, GW_PARAMETER_LEAVE, serve_leave, registry, mode, error);
-}
+const gw_part_function gw_traffic_functions[] = {
+    {GW_PARAMETER_PULL, serve_pull, GW_READS_AGAIN},
+    {GW_PARAMETER_PUSH, serve_push, GW_RESUMES},
+    {GW_PARAMETER_PUSH_PULL, serve_push_pull, GW_RESUMES},
+    {GW_PARAMETER_ASSIGN, serve_assign, GW_DONE_ONCE},
+    {GW_PARAMETER_KEYS, serve_keys, GW_READS_AGAIN},
+    {GW_PARAMETER_SEAT, serve_seat, GW_DONE_ONCE},
+    {GW_PARAMETER_JOIN, serve_join, GW_RESUMES},
+    {GW_PARAMETER_LEAVE, serve_leave, GW_DONE_ONCE},
+    {0},
+};

@@ -1,6 +1,6 @@
-/* The parameter service's functions that move weights and gradients. */
+/* The functions that read and update parameters, and join and leave their rounds. */
 #pragma once
 
-#include "server/registry.h"
+#include "server/parameters.h"
 
-bool gw_traffic_attach(gw_node *node, gw_registry *registry, gw_error *error);
+extern const gw_part_function gw_traffic_functions[];

@@ -16,7 +16,7 @@ target_link_libraries(planted PRIVATE gradwire_static)
 
 string(JOIN "|" on_both_links
        "^proto/(budget|calls|futures|joining|leases|members|shutdown)" "^rref/" 
-       "^autograd/(distributed|across|scenarios|references)" "^server/(blocks|parameters|rounds|tables|troubles)" "^client/"
+       "^autograd/(distributed|across|scenarios|references)" "^server/(blocks|parameters|replicas|rounds|tables|troubles)" "^client/"
        "^memory/(groups|sweep)" "^load/(allreduce|deaths|endurance|floods|huge_tensor|idling|interleaving|many_nodes)")
 
 # Each FOLDER/test_NAME.c is the test FOLDER/NAME, labelled with its folder.

@@ -2,6 +2,11 @@
  * parameter's [name, id], or what GW_PARAMETER_ADOPT gave. */
 #pragma once
 
+#define GW_PARAMETER_PREFIX "gw.parameter."
+/* Most of them are also offered under this prefix, with these arguments in front: (tablet, chain,
+ * sequence, floor). */
+#define GW_TABLET_PREFIX "gw.tablet."
+
 /* (terms, part, first weights or nil, settings or nil, [member, rank, ...]), and for one that is
  * restored its past. */
 #define GW_PARAMETER_OPEN "gw.parameter.open"
@@ -46,6 +51,21 @@ typedef enum gw_reading {
 #define GW_PARAMETER_JOIN "gw.parameter.join"
 /* (target): no round waits for the caller any more. */
 #define GW_PARAMETER_LEAVE "gw.parameter.leave"
+
+/* (tablet, chain, index, base, change): one-way, to the next server of the chain. */
+#define GW_CHAIN_APPEND "gw.chain.append"
+/* (tablet, epoch, index): one-way, to the one before. */
+#define GW_CHAIN_ACK "gw.chain.ack"
+
+/* (map): one-way, from the head. */
+#define GW_SHARDS_NEWS "gw.shards.news"
+/* These three go to the head, which acts on them later.
+ * (): the map. It is to have its tablets. */
+#define GW_SHARDS_OPEN "gw.shards.open"
+/* (server): the map. That server is to have no copies. */
+#define GW_SHARDS_DRAIN "gw.shards.drain"
+/* (tablet, epoch): one-way, from its primary. The step of that epoch can be taken. */
+#define GW_SHARDS_READY "gw.shards.ready"
 
 /* (name, description or nil, seed or nil): the module's reference, or nil if there is none. With a
  * description it checks that the module has that one. With a seed too, it creates one that is

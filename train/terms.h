@@ -1,7 +1,8 @@
 /* All that is fixed when a parameter is created: what it is, how it behaves, and where it is.
  *
  * It travels in parts. A dense parameter has one for each block, and a table one for each server,
- * with that server's shards. Part or shard i is on servers[i % server_count]. */
+ * with that server's shards. Part or shard i is on servers[i % server_count]. In a job with
+ * replicas those are tablets, which the shard map places. */
 #pragma once
 
 #include "kernels/layout.h"

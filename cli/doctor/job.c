@@ -137,7 +137,7 @@ void gw_check_job(gw_checkup *checkup, const char *address, bool encrypt)
             survey.count, survey.count == 1 ? "" : "s");
     const gw_node_report *founder = NULL;
     for (size_t i = 0; i < survey.count; i++)
-        founder = survey.items[i].member->id == GW_FOUNDER ? &survey.items[i] : founder;
+        founder = survey.items[i].member->id == node->head ? &survey.items[i] : founder;
     for (size_t i = 0; i < survey.count; i++)
         check_member(checkup, node, &survey.items[i], founder);
     if (gw_scope_end(scope) != GW_OK)

@@ -1,6 +1,7 @@
 #include "cli/status/status.h"
 
 #include "cli/table.h"
+#include "train/atlas.h"
 
 #include <gradwire/parameter.h>
 #include <math.h>
@@ -275,6 +276,37 @@ static gw_value *list_parameters(gw_scope *scope, const change *nodes, size_t no
     return gw_list(scope, gw_row_args(&all));
 }
 
+static gw_value *describe_tablet(gw_scope *scope, const gw_chain *chain)
+{
+    gw_row copies = {.scope = scope};
+    gw_value *learner = gw_nil(scope);
+    for (uint32_t i = 0; i < chain->count; i++) {
+        gw_value *name = gw_string(scope, gw_node_name_of(scope->node, chain->servers[i]));
+        if (i < gw_chain_whole_copies(chain))
+            gw_row_add(&copies, name);
+        else
+            learner = name;
+    }
+    gw_row row = {.scope = scope};
+    gw_row_put(&row, "copies", gw_list(scope, gw_row_args(&copies)));
+    gw_row_put(&row, "learner", learner);
+    gw_row_put(&row, "is_changing", gw_bool(scope, gw_chain_is_changing(chain)));
+    gw_row_put(&row, "losses", gw_int(scope, chain->generation - 1));
+    return gw_map(scope, gw_row_args(&row));
+}
+
+static void add_shard_map(gw_row *row)
+{
+    gw_scope *scope = row->scope;
+    const gw_shard_map *map = gw_atlas_map(scope);
+    gw_row tablets = {.scope = scope};
+    for (size_t i = 0; map && i < map->chains.count; i++)
+        gw_row_add(&tablets, describe_tablet(scope, &map->chains.items[i]));
+    gw_row_put(row, "head", gw_string(scope, gw_node_name_of(scope->node, scope->node->head)));
+    gw_row_put(row, "replicas", map ? gw_int(scope, map->replicas) : gw_nil(scope));
+    gw_row_put(row, "tablets", gw_list(scope, gw_row_args(&tablets)));
+}
+
 gw_value *gw_job_overview(gw_scope *scope, gw_survey before, gw_survey now)
 {
     change *changes = gw_scope_allocate(scope, now.count, sizeof *changes);
@@ -295,6 +327,7 @@ gw_value *gw_job_overview(gw_scope *scope, gw_survey before, gw_survey now)
     gw_row row = {.scope = scope};
     gw_row_put(&row, "nodes", gw_list(scope, gw_row_args(&nodes)));
     gw_row_put(&row, "parameters", list_parameters(scope, changes, now.count));
+    add_shard_map(&row);
     gw_add_waits(&row, now);
     return gw_map(scope, gw_row_args(&row));
 }

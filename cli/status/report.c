@@ -102,6 +102,29 @@ static void print_parameters(gw_scope *scope, gw_args parameters)
         printf("and %zu more, which --json lists\n", parameters.count - SHOWN_PARAMETERS);
 }
 
+static void print_tablets(gw_scope *scope, gw_value *overview)
+{
+    gw_args tablets = gw_list_in(scope, overview, "tablets");
+    if (!tablets.count)
+        return;
+    size_t replicas = (size_t)NUMBER(overview, "replicas");
+    size_t short_of_copies = 0;
+    size_t changing = 0;
+    gw_row lost = {.scope = scope};
+    for (size_t i = 0; i < tablets.count; i++) {
+        short_of_copies += gw_list_in(scope, tablets.items[i], "copies").count < replicas;
+        changing += gw_as_bool(scope, gw_get(scope, tablets.items[i], "is_changing"));
+        if (NUMBER(tablets.items[i], "losses") > 0)
+            gw_row_add(&lost, gw_int(scope, (int64_t)i));
+    }
+    printf("\n%zu tablets with --replicas %zu: %zu short of copies, %zu on the move. The head is "
+           "%s.\n",
+           tablets.count, replicas, short_of_copies, changing, TEXT(overview, "head"));
+    if (lost.count)
+        printf("These once lost every copy, and started again empty: %s\n",
+               join(scope, gw_row_args(&lost), ", ", SHOWN_NAMES));
+}
+
 typedef struct service {
     const gw_value *node, *function;
     double rate, calls;
@@ -186,6 +209,7 @@ void gw_print_overview(gw_scope *scope, gw_value *overview)
     print_nodes(scope, nodes);
     print_troubles(scope, nodes);
     print_parameters(scope, gw_list_in(scope, overview, "parameters"));
+    print_tablets(scope, overview);
     print_functions(scope, nodes);
     print_holdings(scope, nodes);
 }

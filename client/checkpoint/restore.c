@@ -5,6 +5,7 @@
 #include "client/checkpoint/files.h"
 #include "client/checkpoint/series.h"
 #include "client/creation.h"
+#include "train/atlas.h"
 #include "train/messages.h"
 #include "train/parts.h"
 
@@ -42,10 +43,12 @@ static void open_table(gw_scope *scope, const gw_terms *terms, const gw_saved_pa
 }
 
 /* The owner of one of its pieces, which on as many servers as before has them all. */
-static uint32_t loader_for(gw_file_contents contents, size_t file, const gw_listing *parameters)
+static uint32_t loader_for(gw_scope *scope, gw_file_contents contents, size_t file,
+                           const gw_listing *parameters)
 {
     gw_filed_piece chosen = contents.items[file % contents.count];
-    return gw_server_of(parameters[chosen.parameter].terms, chosen.piece->number);
+    return gw_keeper_node(scope,
+                          gw_server_of(parameters[chosen.parameter].terms, chosen.piece->number));
 }
 
 static void load_files(gw_scope *scope, const gw_manifest *manifest, const gw_listing *parameters)
@@ -76,8 +79,8 @@ static void load_files(gw_scope *scope, const gw_manifest *manifest, const gw_li
         for (size_t i = 0; i < contents[file].count; i++)
             gw_row_extend(&args, GW_ARGS(shared[contents[file].items[i].parameter],
                                          contents[file].items[i].piece->entry));
-        gw_batch_add_alone(&calls, loader_for(contents[file], file, parameters), gw_row_args(&args),
-                           NULL);
+        gw_batch_add_alone(&calls, loader_for(scope, contents[file], file, parameters),
+                           gw_row_args(&args), NULL);
     }
     gw_batch_start(&calls, GW_CHECKPOINT_LOAD, GW_WITHOUT_CONTEXT);
     gw_batch_finish(&calls);

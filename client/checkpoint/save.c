@@ -9,25 +9,34 @@
 #include "io/storage/storage.h"
 #include "proto/store/barrier.h"
 #include "proto/store/locks.h"
+#include "train/atlas.h"
 #include "train/messages.h"
 
 #include <inttypes.h>
 
 #include <sodium.h>
 
+/* A node or a tablet, as it was when the save was planned. */
+typedef struct keeper {
+    uint32_t id, node, term;
+} keeper;
+
 typedef struct plan {
     size_t count;
     gw_listing *parameters;
     int64_t *least_rounds;
-    gw_row writers; /* their ids */
+    gw_row writers;  /* their ids */
+    gw_dict keepers; /* by id; the scope has them */
 } plan;
 
+enum { MOST_ATTEMPTS = 8 };
 enum { STEPS, OPTIMIZER, FIRST_OPTIMIZER, PIECES };
 
-static bool is_on(const gw_terms *terms, int64_t node)
+static bool is_on(const plan *self, const gw_terms *terms, int64_t node)
 {
-    for (size_t i = 0; i < terms->servers.count; i++) {
-        if (terms->servers.items[i] == node)
+    GW_EACH_OF (const uint32_t, id, terms->servers) {
+        const keeper *known = gw_dict_get(&self->keepers, GW_KEY_OF(*id));
+        if (known && known->node == node)
             return true;
     }
     return false;
@@ -41,6 +50,21 @@ static void add_writer(plan *self, uint32_t node)
             return;
     }
     gw_row_add(&self->writers, gw_int(scope, node));
+}
+
+static void add_keeper(plan *self, uint32_t id)
+{
+    gw_scope *scope = self->writers.scope;
+    if (gw_dict_get(&self->keepers, GW_KEY_OF(id)))
+        return;
+    gw_chain chain = gw_is_tablet(id) ? gw_atlas_chain(scope, id) : (gw_chain){.servers = {id}};
+    keeper *added = gw_scope_allocate(scope, 1, sizeof *added);
+    if (!added || !gw_dict_put(&self->keepers, GW_KEY_OF(id), added)) {
+        gw_scope_no_memory(scope);
+        return;
+    }
+    *added = (keeper){id, chain.servers[0], chain.term};
+    add_writer(self, added->node);
 }
 
 /* Waits for this node's pushes to an asynchronous one to be sent. */
@@ -68,22 +92,23 @@ static plan make_plan(gw_scope *scope)
         uint32_t lost = gw_lost_server(scope->node, terms);
         if (lost)
             gw_fail(scope, GW_ERR_PEER_LOST, "'%s' cannot be saved, because %s is gone",
-                    terms->name, gw_node_name_of(scope->node, lost));
+                    terms->name, gw_keeper_title(scope, lost));
         for (size_t k = 0; k < terms->servers.count; k++)
-            add_writer(&self, terms->servers.items[k]);
+            add_keeper(&self, terms->servers.items[k]);
         self.least_rounds[self.count] = least_round(scope, terms);
         self.parameters[self.count++] = self.parameters[i];
     }
     return self;
 }
 
-/* A call in turn returns after all that this node has sent there, large tensors too. */
+/* A call in turn returns after all that this node has sent there, large tensors too. One to a
+ * tablet also waits out a change of its primary. */
 static void await_own_pushes(gw_scope *scope, const plan *self)
 {
     gw_batch calls = {.scope = scope};
-    for (size_t i = 0; i < self->writers.count; i++)
-        gw_batch_add(&calls, (uint32_t)gw_as_int(scope, self->writers.items[i]),
-                     GW_ARGS(gw_int(scope, scope->node->id)));
+    gw_dict_walk walk = {.dict = &self->keepers};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));)
+        gw_batch_add(&calls, ((keeper *)entry->value)->id, GW_ARGS(gw_int(scope, scope->node->id)));
     gw_batch_start(&calls, GW_PARAMETER_PUSH, GW_WITHOUT_CONTEXT);
     gw_batch_finish(&calls);
 }
@@ -105,10 +130,11 @@ static gw_args write_shares(gw_scope *scope, const plan *self, const char *folde
         gw_row subjects = {.scope = scope};
         for (size_t k = 0; k < self->count; k++) {
             const gw_terms *terms = self->parameters[k].terms;
-            gw_row_add(&subjects, gw_list(scope, GW_ARGS(gw_string(scope, terms->name),
-                                                         gw_int(scope, terms->id),
-                                                         gw_int(scope, self->least_rounds[k]),
-                                                         gw_bool(scope, is_on(terms, writer)))));
+            gw_row_add(
+                &subjects,
+                gw_list(scope, GW_ARGS(gw_string(scope, terms->name), gw_int(scope, terms->id),
+                                       gw_int(scope, self->least_rounds[k]),
+                                       gw_bool(scope, is_on(self, terms, writer)))));
         }
         gw_batch_add(&calls, (uint32_t)writer, GW_ARGS(gw_list(scope, gw_row_args(&subjects))));
     }
@@ -152,7 +178,7 @@ static gw_value *entry_for(gw_scope *scope, const gw_terms *terms, size_t index,
     gw_row entry = {.scope = scope};
     gw_row_put(&entry, "terms", gw_terms_to_stored(scope, terms));
     if (terms->is_pinned)
-        gw_put_home(&entry, terms->servers.items[0]);
+        gw_put_home(&entry, gw_keeper_node(scope, terms->servers.items[0]));
     gw_row_put(&entry, "steps", gw_arg(scope, latest, STEPS));
     gw_row_put(&entry, "optimizer", gw_arg(scope, latest, OPTIMIZER));
     gw_row_put(&entry, "first_optimizer", gw_arg(scope, latest, FIRST_OPTIMIZER));
@@ -183,23 +209,60 @@ static const char *write_all(gw_scope *scope, const plan *self, const char *fold
     return text;
 }
 
-static gw_value *save(gw_scope *scope, const char *series, const gw_save_options *options)
+/* Whatever became of the scope. Its writers may then have missed a tablet, or had it twice. */
+static bool has_any_moved(gw_scope *scope, const plan *self)
 {
-    gw_directory_await_restore(scope);
-    gw_store_lock(scope, "saving");
+    gw_scope asking;
+    gw_scope_init_child(&asking, scope);
+    asking.error.status = GW_OK;
+    asking.has_deadline = asking.deadline != GW_NEVER;
+    bool has_moved = false;
+    if (gw_atlas_is_in_use(scope->node))
+        await_own_pushes(&asking, self);
+    gw_dict_walk walk = {.dict = &self->keepers};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));) {
+        const keeper *each = entry->value;
+        has_moved |=
+            gw_is_tablet(each->id) && gw_atlas_peek(scope->node, each->id).term != each->term;
+    }
+    gw_scope_leave_child(&asking, scope, NULL);
+    return has_moved;
+}
+
+static gw_value *attempt(gw_scope *scope, const char *series, const gw_save_options *options,
+                         bool *has_moved)
+{
     plan self = make_plan(scope);
     const char *name = gw_series_begin(scope, series);
     const char *folder = gw_storage_join(scope, series, name);
     gw_value *uri = gw_string(scope, folder);
+    const char *manifest = uri ? write_all(scope, &self, folder, options->longest_pause_ms) : NULL;
+    if ((*has_moved = uri && has_any_moved(scope, &self)))
+        gw_fail(scope, GW_ERR_PEER_LOST, "tablets kept changing their primaries meanwhile");
+    gw_dict_clear(&self.keepers, NULL);
     if (!uri)
         return NULL;
-    const char *manifest = write_all(scope, &self, folder, options->longest_pause_ms);
     gw_series_commit(scope, series, name, manifest);
     if (!gw_ok(scope))
         gw_series_discard(series, name);
     else if (options->keep)
         gw_series_prune(series, name, options->keep);
     return uri;
+}
+
+static gw_value *save(gw_scope *scope, const char *series, const gw_save_options *options)
+{
+    gw_directory_await_restore(scope);
+    gw_store_lock(scope, "saving");
+    for (int attempts = 1;; attempts++) {
+        gw_scope trying;
+        gw_scope_init_child(&trying, scope);
+        bool has_moved;
+        gw_value *uri = attempt(&trying, series, options, &has_moved);
+        if (!has_moved || attempts == MOST_ATTEMPTS)
+            return gw_scope_leave_child(&trying, scope, uri);
+        gw_scope_clear(&trying);
+    }
 }
 
 gw_value *gw_save_checkpoint(gw_scope *scope, const char *folder, const gw_save_options *options)

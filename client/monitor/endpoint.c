@@ -29,7 +29,7 @@ static enum MHD_Result respond_with_metrics(struct MHD_Connection *connection, g
     gw_scope scope;
     gw_scope_init_unseen(&scope, node);
     const char *text = gw_metrics_as_text(
-        &scope, gw_metrics_of(&scope, gw_take_survey(&scope, node->settings.is_founder)));
+        &scope, gw_metrics_of(&scope, gw_take_survey(&scope, gw_node_is_head(node))));
     enum MHD_Result result =
         gw_ok(&scope) ? respond(connection, MHD_HTTP_OK, text)
                       : respond(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, scope.error.text);

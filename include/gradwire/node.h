@@ -23,7 +23,10 @@ typedef enum gw_role {
  * most fields from `silence_ms` on, where they are left as they are (see docs/running.md). */
 typedef struct gw_node_options {
     size_t size;
-    const char *join; /* HOST:PORT of any member; NULL starts a new job */
+    const char *join; /* HOST:PORT of any member, or a `store`; NULL starts a new job */
+    /* etcd://HOST:PORT[,HOST:PORT...][/JOB]. Without `join` the job is found there, or a server
+     * starts it. A server that has this can take the first node's place; see docs/failover.md. */
+    const char *store;
     /* HOST:PORT, or "none" to only dial out. NULL takes a free port on the way to `join`, or on
      * loopback. */
     const char *listen;
@@ -45,6 +48,9 @@ typedef struct gw_node_options {
     /* For the weights, rows and optimizer state that this node keeps; past it, new ones are
      * refused. 0 is three quarters of the machine's memory, or of its cgroup's limit. */
     int64_t memory_bytes;
+    /* On how many servers each part of a parameter is kept, up to 7. With 1 or more, parts also
+     * move when servers come and go. The first node's holds for the job; see docs/failover.md. */
+    int replicas;
     const char *faults;      /* packets to drop, delay or repeat, for testing */
     const char *tensorboard; /* a folder for the engine's curves and gw_record_scalar's */
     /* The registered functions share one lock, as an interpreter's do. Those that are short then
@@ -62,8 +68,8 @@ typedef struct gw_node_options {
                        .budget_bytes = 64 << 20,                                                   \
                        __VA_ARGS__})
 
-/* Reads the key and binds the port. NULL options mean the defaults. Returns NULL on failure.
- * Ownership: the caller ends it with gw_node_close. */
+/* Reads the key, waits for any `store` to show the job, and binds the port. NULL options mean the
+ * defaults. Returns NULL on failure. Ownership: the caller ends it with gw_node_close. */
 GW_API gw_node *gw_node_create(const gw_node_options *options);
 
 /* Enters the job and starts to serve. A worker then waits until `servers` servers and `workers`
@@ -75,8 +81,8 @@ GW_API gw_status gw_node_wait(gw_node *node);
 
 /* Lets running functions finish, leaves the job and frees the node. Its references are
  * released, and values that it owns are gone for other nodes. Closing the job's first node
- * ends the job, so a worker that a cluster's launcher made the first waits for the others. Scopes
- * and values may outlive the node; their calls then fail.
+ * ends the job unless another can take its place, so a worker that a cluster's launcher made the
+ * first waits for the others. Scopes and values may outlive the node; their calls then fail.
  * Threads: not from one of the node's own functions.
  * Errors: a trace that could not be written, or with .check_leaks references still held. */
 GW_API gw_status gw_node_close(gw_node *node);

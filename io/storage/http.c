@@ -39,6 +39,12 @@ static void start_curl(void)
     curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
+void gw_start_curl(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_curl);
+}
+
 static void destroy(void *self)
 {
     gw_http *http = self;
@@ -58,8 +64,7 @@ static void add_header(gw_scope *scope, gw_http *http, const char *line)
 
 gw_http *gw_http_open(gw_scope *scope, const gw_aws *aws)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_curl);
+    gw_start_curl();
     gw_http *http = gw_scope_create(scope, sizeof *http, destroy);
     if (!http || !(http->curl = curl_easy_init()))
         return gw_scope_no_memory(scope);

@@ -7,6 +7,9 @@
 /* A counted object, which keeps its connection between requests. Not thread-safe. */
 typedef struct gw_http gw_http;
 
+/* Before any use of libcurl. */
+void gw_start_curl(void);
+
 /* The scope owns it. With AWS settings, which must outlast it, its requests are S3's. */
 gw_http *gw_http_open(gw_scope *scope, const gw_aws *aws);
 

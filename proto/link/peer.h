@@ -27,6 +27,7 @@ typedef struct gw_session {
 struct gw_peer_state {
     uint32_t id;
     bool has_address, is_watched, is_unreachable;
+    bool refuses;      /* that is why it is unreachable, and not its silence */
     bool shuns_memory; /* the last dial went through shared memory, and failed */
     gw_address address;
     gw_channel channel;
@@ -44,7 +45,8 @@ struct gw_transport {
     gw_job_key key;
     gw_faults *faults; /* usually NULL */
     uint64_t job;
-    uint32_t id, last_given_id, referrer;
+    uint32_t id, head, last_given_id, referrer;
+    gw_address first_contact;
     uint64_t ticks, silence_ticks;
     gw_dict peers, forgotten;
     LIST_HEAD(, gw_session) handshakes;
@@ -58,6 +60,8 @@ gw_peer_state *gw_peer_find(const gw_transport *transport, uint32_t id);
 gw_peer_state *gw_peer_find_or_add(gw_transport *transport, uint32_t id);
 /* Sends what the channel has, or sees to a connection for it. */
 void gw_peer_flush(gw_transport *transport, gw_peer_state *peer);
+/* For a newcomer, which learns the head's id from its welcome. False when out of memory. */
+bool gw_peer_name_head(gw_transport *transport, gw_peer_state *peer, uint32_t id);
 void gw_peer_report_unreachable(gw_transport *transport, gw_peer_state *peer);
 
 /* sessions.c */

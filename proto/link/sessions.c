@@ -57,7 +57,8 @@ void gw_session_close(gw_transport *transport, gw_session *session)
 
 static void dial(gw_transport *transport, gw_peer_state *peer, bool is_trial)
 {
-    bool is_urgent = peer->id == GW_FOUNDER || transport->id == GW_FOUNDER;
+    bool is_urgent =
+        peer->is_watched || peer->id == transport->head || transport->id == transport->head;
     unsigned doublings = peer->failed_dials < MOST_DOUBLINGS ? peer->failed_dials : MOST_DOUBLINGS;
     peer->next_dial = transport->ticks + (is_urgent ? 1 : 1U << doublings);
     gw_session *session = open_session(transport);
@@ -94,11 +95,13 @@ static void drop(gw_transport *transport, gw_session *session, const gw_error *r
     gw_session_close(transport, session);
     if (!peer)
         return;
-    if (was_dialling && !peer->is_unreachable) {
+    if (was_dialling && (!peer->is_unreachable || is_final)) {
         peer->trouble = *reason;
         peer->failed_dials++;
-        if (is_final && !peer->route && (peer->is_watched || peer->id == GW_FOUNDER))
+        if (is_final && !peer->route && (peer->is_watched || peer->id == transport->head)) {
+            peer->refuses = true;
             gw_peer_report_unreachable(transport, peer);
+        }
     }
     gw_peer_flush(transport, peer);
 }
@@ -126,7 +129,12 @@ static void on_broken(gw_transport *transport, gw_session *session, int code)
     }
     gw_error_set(&reason, GW_ERR_PEER_LOST, "connecting to %s: %s",
                  gw_link_remote_host(session->connection), strerror(code));
-    /* Before joining, a refusal may only mean that the founder has not started yet. */
+    /* Before joining, a refusal may only mean that the head has not started yet, or that whoever
+     * referred this node to it will soon know of another. */
+    if (peer && !transport->id && transport->referrer) {
+        peer->address = transport->first_contact;
+        transport->referrer = 0;
+    }
     drop(transport, session, &reason, code == ECONNREFUSED && transport->id);
 }
 
@@ -140,7 +148,7 @@ static void establish(gw_transport *transport, gw_session *session, gw_peer_stat
         peer->accepted = session;
         session->peer = peer;
     }
-    peer->is_watched = transport->id == GW_FOUNDER || peer->id == GW_FOUNDER;
+    peer->is_watched |= transport->id == transport->head || peer->id == transport->head;
     peer->heard = transport->ticks;
     if (!peer->is_unreachable)
         peer->trouble = (gw_error){0};
@@ -148,15 +156,20 @@ static void establish(gw_transport *transport, gw_session *session, gw_peer_stat
     gw_peer_flush(transport, peer);
 }
 
-static void refer_to_founder(gw_transport *transport, gw_handshake *handshake, gw_error *error)
+static void refer_to_head(gw_transport *transport, gw_handshake *handshake, gw_error *error)
 {
-    handshake->founder = gw_address_format(&gw_peer_find(transport, GW_FOUNDER)->address);
+    const gw_peer_state *head = gw_peer_find(transport, transport->head);
+    if (!head) {
+        gw_error_no_memory(error);
+        return;
+    }
+    handshake->founder = gw_address_format(&head->address);
     handshake->referrer = transport->id;
     gw_error_set(error, GW_ERR_NOT_FOUND, "that is not the job's first node, which is at %s",
                  handshake->founder.text);
 }
 
-/* A newcomer may knock at any member's door, and is sent on to the founder, once. */
+/* A newcomer may knock at any member's door, and is sent on to the head, once. */
 static bool follow_referral(gw_transport *transport, gw_session *session)
 {
     gw_address address;
@@ -165,6 +178,7 @@ static bool follow_referral(gw_transport *transport, gw_session *session)
         !gw_address_parse(session->handshake.founder.text, false, &address, &(gw_error){0}))
         return false;
     transport->referrer = session->handshake.referrer;
+    transport->first_contact = founder->address;
     if (gw_address_is_loopback(&address) && !gw_address_is_loopback(&founder->address))
         gw_address_set_port(&founder->address, gw_address_port(&address)); /* on that same host */
     else
@@ -179,12 +193,12 @@ static gw_peer_state *admit(gw_transport *transport, gw_handshake *handshake, gw
 {
     gw_parties *parties = &handshake->parties;
     bool is_newcomer = !parties->dialler;
-    if (is_newcomer && transport->id != GW_FOUNDER) {
-        refer_to_founder(transport, handshake, error);
-    } else if (is_newcomer && transport->last_given_id == UINT32_MAX) {
+    if (is_newcomer && transport->id != transport->head) {
+        refer_to_head(transport, handshake, error);
+    } else if (is_newcomer && transport->last_given_id == GW_LAST_NODE_ID) {
         gw_error_set(error, GW_ERR_LIMIT, "the job has run out of node ids");
     } else if (is_newcomer) {
-        *parties = (gw_parties){transport->job, ++transport->last_given_id, GW_FOUNDER};
+        *parties = (gw_parties){transport->job, ++transport->last_given_id, transport->head};
     } else if (parties->job != transport->job || parties->listener != transport->id ||
                parties->dialler == transport->id) {
         gw_error_set(error, GW_ERR_PEER_LOST, "another node has taken over its address");
@@ -226,6 +240,8 @@ static bool shake_hands(gw_transport *transport, gw_session *session, const gw_p
     if (handshake->stage != GW_ESTABLISHED)
         return true;
     if (!transport->id) {
+        if (!gw_peer_name_head(transport, peer, handshake->parties.listener))
+            return gw_error_no_memory(error);
         transport->id = handshake->parties.dialler;
         transport->job = handshake->parties.job;
     }

@@ -28,22 +28,32 @@ gw_peer_state *gw_peer_find_or_add(gw_transport *transport, uint32_t id)
     return peer;
 }
 
+bool gw_peer_name_head(gw_transport *transport, gw_peer_state *peer, uint32_t id)
+{
+    if (id != peer->id && !gw_dict_put(&transport->peers, GW_KEY_OF(id), peer))
+        return false;
+    if (id != peer->id)
+        gw_dict_remove(&transport->peers, GW_KEY_OF(peer->id));
+    transport->head = peer->id = id;
+    return true;
+}
+
 void gw_peer_report_unreachable(gw_transport *transport, gw_peer_state *peer)
 {
     peer->is_unreachable = true;
     (void)GW_PUSH(transport->unreachable, peer->id); /* or else at the next tick */
 }
 
-/* The peer's own connection, or the founder's if there is none to be had. */
+/* The peer's own connection, or the head's if there is none to be had. */
 static gw_session *way_to(const gw_transport *transport, const gw_peer_state *peer)
 {
-    if (peer->route || transport->id == GW_FOUNDER)
+    if (peer->route || transport->id == transport->head)
         return peer->route;
     bool is_promising =
         peer->has_address && !peer->failed_dials &&
         (!peer->dialled || transport->ticks - peer->dialled->opened < PATIENCE_TICKS);
-    const gw_peer_state *founder = gw_peer_find(transport, GW_FOUNDER);
-    return is_promising || !founder ? NULL : founder->route;
+    const gw_peer_state *head = gw_peer_find(transport, transport->head);
+    return is_promising || !head ? NULL : head->route;
 }
 
 static bool emit(gw_transport *transport, gw_session *way, uint32_t to, gw_packet *packet)
@@ -91,7 +101,7 @@ void gw_peer_flush(gw_transport *transport, gw_peer_state *peer)
         send_queued(transport, peer, GW_PROMPTLY);
 }
 
-/* On the founder. What cannot go on is dropped, and the two ends' channel sends it again. */
+/* On the head. What cannot go on is dropped, and the two ends' channel sends it again. */
 static void relay(gw_transport *transport, uint32_t from, gw_packet packet)
 {
     const gw_peer_state *to = gw_peer_find(transport, packet.via);
@@ -104,7 +114,7 @@ static void relay(gw_transport *transport, uint32_t from, gw_packet packet)
 static gw_peer_state *relayed_from(gw_transport *transport, const gw_peer_state *neighbour,
                                    uint32_t id)
 {
-    if (neighbour->id != GW_FOUNDER || id == transport->id ||
+    if (neighbour->id != transport->head || id == transport->id ||
         gw_transport_has_forgotten(transport, id))
         return NULL;
     gw_peer_state *peer = gw_peer_find_or_add(transport, id);
@@ -123,7 +133,8 @@ static void on_packet(gw_transport *transport, gw_session *session, const gw_pac
     gw_peer_state *peer = session->peer;
     peer->heard = transport->ticks;
     peer->unanswered_ticks = 0;
-    if (packet->via && transport->id == GW_FOUNDER) {
+    peer->is_unreachable = peer->refuses = false;
+    if (packet->via && transport->id == transport->head) {
         relay(transport, peer->id, *packet);
         return;
     }
@@ -185,7 +196,7 @@ bool gw_transport_next(gw_transport *transport, gw_transport_event *event)
     if (transport->unreachable.count) {
         gw_peer_state *peer =
             gw_peer_find(transport, transport->unreachable.items[--transport->unreachable.count]);
-        if (peer)
+        if (peer && peer->is_unreachable)
             *event = (gw_transport_event){
                 .kind = GW_TRANSPORT_UNREACHABLE, .peer = peer->id, .reason = &peer->trouble};
         return true;
@@ -217,6 +228,7 @@ gw_transport *gw_transport_create(gw_link *link, const gw_transport_options *opt
         return NULL;
     }
     transport->link = link;
+    transport->head = GW_FOUNDER;
     transport->log = options->log;
     transport->key = *options->key;
     transport->silence_ticks = (uint64_t)options->silence_ms / GW_TICK_MS;
@@ -267,9 +279,59 @@ uint32_t gw_transport_id(const gw_transport *transport)
     return transport->id;
 }
 
+uint32_t gw_transport_head(const gw_transport *transport)
+{
+    return transport->head;
+}
+
+uint64_t gw_transport_job(const gw_transport *transport)
+{
+    return transport->job;
+}
+
+void gw_transport_follow(gw_transport *transport, uint32_t head)
+{
+    transport->head = head;
+    gw_dict_walk walk = {.dict = &transport->peers};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));) {
+        gw_peer_state *peer = entry->value;
+        if (peer->id != head)
+            peer->is_watched = peer->is_unreachable = peer->refuses = false;
+    }
+    if (head != transport->id)
+        gw_transport_watch(transport, head);
+}
+
+void gw_transport_skip_ids(gw_transport *transport, uint32_t last_id)
+{
+    transport->last_given_id = last_id;
+}
+
+void gw_transport_watch(gw_transport *transport, uint32_t id)
+{
+    gw_peer_state *peer =
+        gw_transport_has_forgotten(transport, id) ? NULL : gw_peer_find_or_add(transport, id);
+    if (!peer || peer->is_watched)
+        return;
+    peer->is_watched = true;
+    peer->heard = peer->next_dial = transport->ticks;
+    gw_peer_flush(transport, peer);
+}
+
+gw_doubt gw_transport_doubt(const gw_transport *transport, uint32_t id)
+{
+    const gw_peer_state *peer = gw_peer_find(transport, id);
+    if (!peer || !peer->is_unreachable)
+        return GW_NO_DOUBT;
+    if (peer->refuses)
+        return GW_REFUSING;
+    return (transport->ticks - peer->heard) / 2 > transport->silence_ticks ? GW_LONG_SILENT
+                                                                           : GW_SILENT;
+}
+
 uint32_t gw_transport_first_contact(const gw_transport *transport)
 {
-    return transport->referrer ? transport->referrer : GW_FOUNDER;
+    return transport->referrer ? transport->referrer : transport->head;
 }
 
 bool gw_transport_locate(gw_transport *transport, uint32_t id, const gw_address *address)
@@ -278,12 +340,12 @@ bool gw_transport_locate(gw_transport *transport, uint32_t id, const gw_address 
     if (!peer)
         return false;
     /* Another host's loopback address would lead to a stranger on this one. */
-    const gw_peer_state *founder = gw_peer_find(transport, GW_FOUNDER);
-    peer->has_address = !gw_address_is_loopback(address) || !founder || founder == peer ||
-                        gw_address_is_loopback(&founder->address);
+    const gw_peer_state *head = gw_peer_find(transport, transport->head);
+    peer->has_address = !gw_address_is_loopback(address) || !head || head == peer ||
+                        gw_address_is_loopback(&head->address);
     peer->address = *address;
     /* A refusal will mean a death only if the address takes connections while its node lives. */
-    if (transport->id == GW_FOUNDER && peer->route && !peer->dialled)
+    if (transport->id == transport->head && peer->route && !peer->dialled)
         gw_session_try_address(transport, peer);
     gw_peer_flush(transport, peer);
     return true;

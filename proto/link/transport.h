@@ -1,6 +1,6 @@
 /* Reliable messages between nodes, by id. It dials when there is something to send, proves the key
  * on each connection, keeps a channel for each peer, and dials again when a connection breaks.
- * Between two nodes that have no way to connect, the founder relays the packets.
+ * Between two nodes that have no way to connect, the head relays the packets.
  *
  * Threads: as for the link, which the caller drives. */
 #pragma once
@@ -9,8 +9,9 @@
 #include "proto/link/assembly.h"
 #include "proto/link/link.h"
 
-/* The node that started the job. It gives the others their ids, which are never used again. */
-enum { GW_FOUNDER = 1 };
+/* The node that started the job is its first head. The head gives newcomers their ids, which are
+ * never used again, and exchanges heartbeats with each node. */
+enum { GW_FOUNDER = 1, GW_LAST_NODE_ID = INT32_MAX };
 
 typedef struct gw_transport gw_transport;
 
@@ -19,8 +20,8 @@ typedef enum gw_transport_event_kind {
     GW_TRANSPORT_PROGRESS, /* likewise, but a large message is on the move, so more will follow */
     GW_TRANSPORT_TICK,
     GW_TRANSPORT_DELIVERY,
-    /* Only between the founder and another node, which exchange heartbeats: the peer refuses
-     * connections, or has been silent too long. It is repeated until the peer is forgotten. */
+    /* Only of a peer that is watched: it refuses connections, or has been silent too long. This is
+     * repeated until it is forgotten or heard. */
     GW_TRANSPORT_UNREACHABLE
 } gw_transport_event_kind;
 
@@ -44,8 +45,27 @@ gw_transport *gw_transport_create(gw_link *link, const gw_transport_options *opt
                                   gw_error *error);
 void gw_transport_destroy(gw_transport *transport);
 
-/* 0 until the founder has let this node in, which the first message to it brings about. */
+/* 0 until the head has let this node in, which the first message to it brings about. */
 uint32_t gw_transport_id(const gw_transport *transport);
+
+uint32_t gw_transport_head(const gw_transport *transport);
+uint64_t gw_transport_job(const gw_transport *transport);
+
+/* Takes that node for the head, and watches no other. */
+void gw_transport_follow(gw_transport *transport, uint32_t head);
+/* For a node that is to be the head: ids up to this one have been given. */
+void gw_transport_skip_ids(gw_transport *transport, uint32_t last_id);
+/* Exchanges heartbeats with it from now on. */
+void gw_transport_watch(gw_transport *transport, uint32_t id);
+
+typedef enum gw_doubt {
+    GW_NO_DOUBT,
+    GW_SILENT,      /* for the limit */
+    GW_LONG_SILENT, /* for twice that */
+    GW_REFUSING
+} gw_doubt;
+
+gw_doubt gw_transport_doubt(const gw_transport *transport, uint32_t id);
 
 /* The node at the address that this one was given to join through. */
 uint32_t gw_transport_first_contact(const gw_transport *transport);

@@ -145,7 +145,7 @@ static void send_call(gw_scope *sender, uint32_t to, gw_envelope *envelope, gw_a
         return;
     gw_span span;
     begin_span(sender, &span, to, envelope, style);
-    if (future)
+    if (future && envelope->span)
         future->span = envelope->span;
     bool has_room = flags == GW_AS_CONTROL || gw_admission_obtain(sender, to, args, envelope);
     gw_parts message = has_room ? write_request(sender, to, envelope, args) : (gw_parts){0};
@@ -192,6 +192,49 @@ gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_
     return gw_call_into(scope, to, function, args, flags, NULL);
 }
 
+gw_future *gw_call_prepare(gw_scope *scope, const char *function)
+{
+    gw_future *future = gw_future_create(scope, GW_FUTURE_CALL);
+    if (!future)
+        return NULL;
+    gw_error error;
+    error.status = GW_OK;
+    future->started_at = gw_rough_now();
+    future->deadline = gw_call_deadline(scope);
+    future->is_unseen = !scope->spans;
+    gw_text_copy(future->function, sizeof future->function, function);
+    pthread_mutex_lock(&scope->node->lock);
+    if (!(future->outlives_callee = gw_future_enter(future, &error)))
+        gw_future_finish_locked(future, NULL, &error);
+    pthread_mutex_unlock(&scope->node->lock);
+    return future;
+}
+
+void gw_call_aim(gw_scope *scope, gw_future *future, uint32_t to, gw_args args, gw_call_flags flags)
+{
+    gw_node *node = future->node;
+    pthread_mutex_lock(&node->lock);
+    bool has_gone_before = future->to;
+    bool is_wanted = !future->done.is_open;
+    if (is_wanted && gw_ok(scope))
+        future->to = to;
+    future->outlives_callee &= gw_ok(scope);
+    pthread_mutex_unlock(&node->lock);
+    if (!is_wanted)
+        return;
+    gw_scope sender;
+    gw_envelope envelope = {.call = future->number};
+    init_sender(&sender, scope, flags);
+    sender.deadline = future->deadline;
+    memcpy(envelope.function, future->function, sizeof envelope.function);
+    send_call(&sender, to, &envelope, args, flags, future, GW_STYLE_ASYNC);
+    if (!gw_ok(&sender)) {
+        sender.error.outcome = has_gone_before ? GW_OUTCOME_UNKNOWN : GW_DID_NOT_RUN;
+        gw_future_finish(future, NULL, &sender.error);
+    }
+    gw_scope_clear(&sender);
+}
+
 void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                      uint64_t keep)
 {
@@ -207,7 +250,8 @@ void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args
     gw_scope_leave_child(&sender, scope, NULL);
 }
 
-static bool notify(gw_scope *scope, uint32_t to, const char *function, gw_args args, bool is_traced)
+static bool notify(gw_scope *scope, uint32_t to, const char *function, gw_args args, bool is_traced,
+                   gw_haste haste)
 {
     gw_scope sender;
     gw_envelope envelope = {.timeout_ms = GW_TIMEOUT_NONE};
@@ -222,19 +266,24 @@ static bool notify(gw_scope *scope, uint32_t to, const char *function, gw_args a
         message = gw_encode_request(&sender, &sender.node->codec, to, &envelope, args);
     while (gw_ok(scope) && gw_outwait_shortage(&patience, &sender.error));
     end_span(&sender, &span, &envelope, &message);
-    post(&sender, to, function, message, NULL, GW_AT_LEISURE);
+    post(&sender, to, function, message, NULL, haste);
     gw_scope_clear(&sender);
     return sender.error.status != GW_ERR_NO_MEMORY;
 }
 
 bool gw_notify(gw_scope *scope, uint32_t to, const char *function, gw_args args)
 {
-    return notify(scope, to, function, args, false);
+    return notify(scope, to, function, args, false, GW_AT_LEISURE);
 }
 
 bool gw_notify_traced(gw_scope *scope, uint32_t to, const char *function, gw_args args)
 {
-    return notify(scope, to, function, args, true);
+    return notify(scope, to, function, args, true, GW_AT_LEISURE);
+}
+
+bool gw_notify_promptly(gw_scope *scope, uint32_t to, const char *function, gw_args args)
+{
+    return notify(scope, to, function, args, true, GW_PROMPTLY);
 }
 
 bool gw_notify_numbers(gw_node *node, uint32_t to, const char *function, const uint64_t *numbers,
@@ -265,6 +314,32 @@ gw_value *gw_call_and_wait(gw_scope *scope, uint32_t to, const char *function, g
         gw_scope_no_memory(&call);
     gw_value *result =
         gw_wait(&call, start_call(&call, to, function, args, flags, NULL, GW_STYLE_SYNC));
+    return gw_scope_leave_child(&call, scope, result);
+}
+
+bool gw_head_may_have_moved(gw_scope *scope, gw_scope *attempt, gw_time deadline)
+{
+    enum { PAUSE_MS = 2 };
+    gw_node *node = scope->node;
+    if (attempt->error.status != GW_ERR_PEER_LOST || !gw_ok(scope) || !gw_job_has_archive(node) ||
+        gw_deadline_after(2 * (int64_t)PAUSE_MS) >= deadline)
+        return false;
+    attempt->error = (gw_error){0};
+    return gw_pool_pause(attempt, PAUSE_MS);
+}
+
+gw_value *gw_call_head(gw_scope *scope, const char *function, gw_args args)
+{
+    if (!gw_node_of(scope))
+        return NULL;
+    gw_scope call;
+    gw_scope_init_child(&call, scope);
+    call.deadline = gw_call_deadline(scope);
+    call.has_deadline = true;
+    gw_value *result;
+    do
+        result = gw_call_and_wait(&call, call.node->head, function, args, GW_AS_CONTROL);
+    while (gw_head_may_have_moved(scope, &call, call.deadline));
     return gw_scope_leave_child(&call, scope, result);
 }
 

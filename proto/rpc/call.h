@@ -24,6 +24,20 @@ gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_a
                         gw_call_flags flags, gw_buffer *landing);
 gw_value *gw_call_and_wait(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                            gw_call_flags flags);
+/* To the head, as control. If another takes its place meanwhile, that one is called in turn, so the
+ * function must bear being run twice. */
+gw_value *gw_call_head(gw_scope *scope, const char *function, gw_args args);
+/* For one that does not: after a failure in `attempt`, a child of `scope`, says whether to try
+ * again. It then has cleared the error. */
+bool gw_head_may_have_moved(gw_scope *scope, gw_scope *attempt, gw_time deadline);
+
+/* A call that may have to go to one node after another. It waits on after GW_ERR_PEER_LOST. */
+gw_future *gw_call_prepare(gw_scope *scope, const char *function);
+/* Sends it, perhaps again, and ignores those that it went to before. Any failure goes to the
+ * future, as does an error that the scope has already. */
+void gw_call_aim(gw_scope *scope, gw_future *future, uint32_t to, gw_args args,
+                 gw_call_flags flags);
+
 /* No reply comes: the callee keeps the result under this number, or drops it if that is 0. A
  * failure to send goes to the scope. */
 void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args args,
@@ -34,6 +48,8 @@ void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args
 bool gw_notify(gw_scope *scope, uint32_t to, const char *function, gw_args args);
 /* The same for one that somebody waits for, so that traces show it. */
 bool gw_notify_traced(gw_scope *scope, uint32_t to, const char *function, gw_args args);
+/* The same again for one that is not to wait for company. */
+bool gw_notify_promptly(gw_scope *scope, uint32_t to, const char *function, gw_args args);
 /* As gw_notify, with integers for arguments. */
 bool gw_notify_numbers(gw_node *node, uint32_t to, const char *function, const uint64_t *numbers,
                        size_t count);

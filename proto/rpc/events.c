@@ -65,10 +65,23 @@ static void act_on(gw_node *node, gw_transport_event *event)
     }
 }
 
+/* What a newcomer has sent so far was for the head, which need not be the founder. */
+static void take_id(gw_node *node)
+{
+    node->head = gw_transport_head(node->transport);
+    node->id = gw_transport_id(node->transport);
+    gw_dict_walk walk = {.dict = &node->pending};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));) {
+        gw_future *future = entry->value;
+        if (future->to == GW_FOUNDER)
+            future->to = node->head;
+    }
+}
+
 static void handle(gw_node *node, gw_transport_event *event)
 {
     if (!node->id)
-        node->id = gw_transport_id(node->transport);
+        take_id(node);
     if (event->kind == GW_TRANSPORT_TICK) {
         gw_fail_doomed_futures(node); /* first, so that continuations see why */
         gw_interrupt_parked(node, gw_now(), GW_ERR_TIMEOUT);

@@ -51,7 +51,8 @@ static void note_cause(gw_future *future)
 bool gw_future_finish_locked(gw_future *future, gw_value *result, const gw_error *error)
 {
     gw_node *node = future->node;
-    if (future->done.is_open)
+    if (future->done.is_open || (future->outlives_callee && !result &&
+                                 error->status == GW_ERR_PEER_LOST && node->stage != GW_NODE_OVER))
         return false;
     set_outcome(future, result, error);
     gw_dict_remove(&node->pending, GW_KEY_OF(future->number));
@@ -98,7 +99,7 @@ static void fail_if_doomed(gw_future *future, gw_time now)
     reason.status = error.status = GW_OK;
     if (future->kind == GW_FUTURE_SEQUEL)
         return;
-    if (gw_node_can_reach_locked(node, future->to, &reason)) {
+    if (gw_node_can_reach_locked(node, future->outlives_callee ? 0 : future->to, &reason)) {
         if (now >= future->deadline)
             explain_timeout(future, &error);
     } else if (future->kind == GW_FUTURE_CALL && node->id) { /* before that, nothing was sent */

@@ -27,7 +27,8 @@ struct gw_future {
 
     /* A call's. */
     void *context; /* held; the reply's tensors are recorded in it */
-    uint32_t to;
+    _Atomic uint32_t to;
+    bool outlives_callee;         /* see gw_call_prepare; under the node's lock */
     uint64_t span;                /* the one that sent it, or 0 */
     gw_time started_at, deadline; /* the former is rough */
     bool is_unseen;               /* it only looks on at the job */

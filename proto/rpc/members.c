@@ -1,9 +1,36 @@
 #include "proto/rpc/members.h"
 
+#include "base/text.h"
 #include "proto/rpc/call.h"
 #include "proto/rpc/watchers.h"
 
 #include <stdio.h>
+
+enum { ID, NAME, ROLE, RANK, ADDRESS, IS_HEIR };
+
+gw_value *gw_member_to_value(gw_scope *scope, const gw_member *member)
+{
+    return gw_list(
+        scope, GW_ARGS([ID] = gw_int(scope, member->id), [NAME] = gw_string(scope, member->name),
+                       [ROLE] = gw_int(scope, member->role), [RANK] = gw_int(scope, member->rank),
+                       [ADDRESS] = gw_string(scope, member->address.text),
+                       [IS_HEIR] = gw_bool(scope, member->is_heir)));
+}
+
+gw_member gw_member_from_value(gw_scope *scope, const gw_value *value)
+{
+    gw_args fields = gw_items(scope, value);
+    gw_member member = {
+        .id = (uint32_t)gw_int_arg(scope, fields, ID, 1, GW_LAST_NODE_ID),
+        .role = (gw_role)gw_int_arg(scope, fields, ROLE, 0, GW_ROLE_COUNT - 1),
+        .rank = (int)gw_int_arg(scope, fields, RANK, 0, GW_MOST_NODES),
+        .is_heir = fields.count > IS_HEIR && gw_as_bool(scope, fields.items[IS_HEIR]),
+    };
+    gw_text_copy(member.name, sizeof member.name, gw_string_arg(scope, fields, NAME));
+    gw_text_copy(member.address.text, sizeof member.address.text,
+                 gw_string_arg(scope, fields, ADDRESS));
+    return member;
+}
 
 gw_member *gw_member_by_id(const gw_members *members, uint32_t id)
 {
@@ -61,9 +88,9 @@ static bool add_locked(gw_node *node, const gw_member *news, const gw_address *a
         node->self = member;
         gw_pool_wake(node); /* requests have been waiting for this */
     }
-    /* The founder is reached at the address that this node joined through. */
+    /* The head is reached at the address that this node joined through. */
     bool needs_locating =
-        member->id != node->id && member->id != GW_FOUNDER && *member->address.text;
+        member->id != node->id && member->id != node->head && *member->address.text;
     int place[] = {(int)member->role, member->rank};
     return gw_dict_put(&members->by_name, gw_text_key(member->name), member) &&
            gw_dict_put(&members->by_rank, GW_KEY_OF(place), member) &&
@@ -110,18 +137,37 @@ const gw_member *gw_node_member(gw_node *node, uint32_t id)
     return member;
 }
 
+bool gw_job_has_archive(gw_node *node)
+{
+    const gw_member *head = gw_node_member(node, node->head);
+    return head && head->is_heir;
+}
+
+bool gw_head_has_successor(gw_node *node)
+{
+    bool has = false;
+    pthread_mutex_lock(&node->lock);
+    gw_dict_walk walk = {.dict = &node->members.by_rank};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));) {
+        const gw_member *member = entry->value;
+        has |= member->is_heir && !member->is_gone && member->id != node->head;
+    }
+    pthread_mutex_unlock(&node->lock);
+    return has;
+}
+
 const char *gw_node_name_of(gw_node *node, uint32_t id)
 {
     const gw_member *member = gw_node_member(node, id);
     if (member)
         return member->name;
-    return id == GW_FOUNDER ? "the job's first node" : "an unknown node";
+    return id == node->head ? "the job's first node" : "an unknown node";
 }
 
 void gw_node_catch_up(gw_scope *scope)
 {
     /* The store's news and its reply share one ordered channel. */
-    gw_call_and_wait(scope, GW_FOUNDER, "gw.ping", GW_NO_ARGS, GW_AS_CONTROL);
+    gw_call_head(scope, "gw.ping", GW_NO_ARGS);
 }
 
 static void fail_unknown_name(gw_scope *scope, const char *name)
@@ -151,7 +197,7 @@ uint32_t gw_node_find(gw_scope *scope, const char *name)
         if (!member && caught_up)
             fail_unknown_name(scope, name);
         else if (!found)
-            gw_node_can_reach_locked(node, GW_FOUNDER, &scope->error);
+            gw_node_can_reach_locked(node, node->head, &scope->error);
         pthread_mutex_unlock(&node->lock);
         if (found)
             return member->id;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/dict.h"
-#include "base/scope.h"
+#include "base/value.h"
 #include "proto/rpc/settings.h"
 
 #include <gradwire/peer.h>
@@ -15,6 +15,7 @@ typedef struct gw_member {
     int rank;
     char name[GW_MAX_NODE_NAME + 1];
     gw_address_text address; /* "" if it only dials out */
+    bool is_heir;            /* it can take the head's place */
     char *why_gone;          /* under the node's lock */
     bool is_gone;            /* likewise */
 } gw_member;
@@ -37,6 +38,10 @@ typedef struct gw_members {
     gw_dict by_rank; /* likewise for each role and rank */
 } gw_members;
 
+/* As the store's news has it. */
+gw_value *gw_member_to_value(gw_scope *scope, const gw_member *member);
+gw_member gw_member_from_value(gw_scope *scope, const gw_value *value);
+
 /* These four need the node's lock. */
 gw_member *gw_member_by_id(const gw_members *members, uint32_t id);
 gw_member *gw_member_by_name(const gw_members *members, const char *name);
@@ -49,6 +54,9 @@ void gw_members_clear(gw_members *members);
 bool gw_node_add_member(gw_node *node, const gw_member *member, gw_error *error);
 bool gw_node_is_gone(gw_node *node, uint32_t id);
 const gw_member *gw_node_member(gw_node *node, uint32_t id);
+/* Whether the job keeps its store in etcd, and whether an heir is alive besides the head. */
+bool gw_job_has_archive(gw_node *node);
+bool gw_head_has_successor(gw_node *node);
 /* Never NULL. */
 const char *gw_node_name_of(gw_node *node, uint32_t id);
 

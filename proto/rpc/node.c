@@ -13,8 +13,11 @@ static void free_node(void *self)
 {
     gw_node *node = self;
     gw_history_close(node);
-    for (size_t i = 0; i < node->services.count; i++)
-        free(node->services.items[i].state);
+    GW_EACH_OF (const gw_attached_service, each, node->services) {
+        if (each->service->on_free)
+            each->service->on_free(each->state);
+        free(each->state);
+    }
     GW_CLEAR(node->services);
     gw_span_batch_clear(&node->spans.recorded);
     gw_dict_clear(&node->functions, gw_offering_destroy);
@@ -52,7 +55,7 @@ static bool open_transport(gw_node *node, gw_error *error)
     return true;
 }
 
-gw_node *gw_node_open(const gw_node_options *options, gw_error *error)
+gw_node *gw_node_open(const gw_settings *settings, gw_error *error)
 {
     gw_node *node = gw_object_create(sizeof *node, free_node);
     if (!node) {
@@ -61,8 +64,9 @@ gw_node *gw_node_open(const gw_node_options *options, gw_error *error)
     }
     gw_pool_init(&node->pool);
     node->opened_at = gw_now();
-    if (!gw_settings_read(options, &node->settings, error) ||
-        !gw_logger_configure(&node->log, error) || !gw_history_open(node, error) ||
+    node->head = GW_FOUNDER;
+    node->settings = *settings;
+    if (!gw_logger_configure(&node->log, error) || !gw_history_open(node, error) ||
         !open_transport(node, error) ||
         !gw_offer(node, "gw.ping", serve_ping, NULL, GW_RUN_IN_ORDER, error) ||
         !gw_status_attach(node, error) || !gw_requests_attach(node, error) ||
@@ -205,6 +209,7 @@ void gw_node_destroy(gw_node *node, gw_error *error)
 {
     static const gw_error closed = {.status = GW_ERR_CLOSED, .text = "the node is closed"};
     gw_node_end(node, &closed);
+    gw_chores_end(node);
     gw_pool_stop(node);
     for (size_t i = node->services.count; i-- > 0;) {
         if (node->services.items[i].service->on_close)

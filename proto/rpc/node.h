@@ -8,6 +8,7 @@
 #include "base/histogram.h"
 #include "proto/link/transport.h"
 #include "proto/rpc/admission.h"
+#include "proto/rpc/chore.h"
 #include "proto/rpc/driver.h"
 #include "proto/rpc/history.h"
 #include "proto/rpc/members.h"
@@ -23,12 +24,16 @@ typedef struct gw_service {
     void (*on_tick)(gw_node *node, void *state);
     void (*on_unreachable)(gw_node *node, void *state, uint32_t peer, const gw_error *reason);
     void (*on_gone)(gw_node *node, void *state, uint32_t peer);
-    /* On the founder this is before the newcomer learns that it is in. */
+    /* On the head this is before the newcomer learns that it is in. */
     void (*on_joined)(gw_node *node, void *state, const gw_member *member);
+    /* This node has become the head, and the members have been told. */
+    void (*on_promoted)(gw_node *node, void *state);
     /* On the program's thread, which may wait: the node has begun to shut down gracefully. */
     void (*on_shutdown)(gw_scope *scope, void *state);
     /* Releases all that it holds. The node's threads have ended. */
     void (*on_close)(gw_node *node, void *state, gw_error *error);
+    /* Frees what the program's scopes, which may outlive the node, could still have touched. */
+    void (*on_free)(void *state);
     /* Reports to "gw.counters" through gw_add_counter. */
     void (*count)(gw_node *node, void *state, gw_row *counters);
     /* Adds to "gw.status", without waiting. */
@@ -76,6 +81,7 @@ struct gw_node {
     gw_context_hooks context_hooks;
     gw_keeper_hooks keeper_hooks;
     GW_ARRAY(gw_attached_service) services;
+    gw_chore *chores;
 
     gw_logger log;
     gw_spans spans;
@@ -83,7 +89,8 @@ struct gw_node {
     _Atomic int64_t steps_begun;
     atomic_size_t failed_requests;
     _Atomic uint64_t tasks_begun, tasks_ended; /* of those that count as work */
-    _Atomic uint32_t id;                       /* 0 until the founder gives one */
+    _Atomic uint32_t id;                       /* 0 until the head gives one */
+    _Atomic uint32_t head;                     /* the node that keeps the store */
     _Atomic(const gw_member *) self;           /* NULL until the node has joined */
 
     pthread_mutex_t lock;
@@ -109,7 +116,7 @@ struct gw_node {
 };
 
 /* Binds the port. Nothing is served until gw_node_start. */
-gw_node *gw_node_open(const gw_node_options *options, gw_error *error);
+gw_node *gw_node_open(const gw_settings *settings, gw_error *error);
 
 /* Returns the service's state. Only before gw_node_start. */
 void *gw_node_attach(gw_node *node, const gw_service *service, gw_error *error);
@@ -134,6 +141,11 @@ void gw_node_destroy(gw_node *node, gw_error *error);
 
 /* With the lock held: false, with the reason, if nothing can be sent to that node any more. */
 bool gw_node_can_reach_locked(gw_node *node, uint32_t to, gw_error *error);
+
+static inline bool gw_node_is_head(const gw_node *node)
+{
+    return node->id == node->head;
+}
 
 /* Whether none of the tasks that count as work is left. */
 static inline bool gw_node_is_idle(const gw_node *node)

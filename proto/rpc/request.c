@@ -271,6 +271,14 @@ static void read_request(gw_request *request, gw_decoder *decoder, const gw_deli
                        envelope->function, gw_node_name_of(scope->node, scope->node->id));
 }
 
+/* Above the turns of callers and of gw_in_turn. */
+static uint64_t lane_of(const gw_request *request, bool is_control)
+{
+    const gw_value *first = request->args.count ? request->args.items[0] : NULL;
+    uint16_t number = gw_kind_of(first) == GW_INT ? (uint16_t)((gw_scalar *)first)->integer : 0;
+    return (uint64_t)(2 + is_control) << 62 | (uint64_t)number << 32 | request->from;
+}
+
 /* With the lock held. Returns whether the request is to run on this thread, now. */
 static bool schedule(gw_request *request, uint64_t transfer)
 {
@@ -279,7 +287,7 @@ static bool schedule(gw_request *request, uint64_t transfer)
     gw_node *node = scope->node;
     gw_run_mode mode = request->offering ? request->offering->mode : GW_RUN_IN_ORDER;
     bool is_local = request->from == node->id;
-    bool is_control = mode == GW_RUN_IN_ORDER || mode == GW_RUN_AS_CONTROL;
+    bool is_control = mode >= GW_RUN_AS_CONTROL;
     if (is_control && !request->envelope.span) /* such as what tracing itself sends */
         scope->spans = NULL;
     if (node->stage == GW_NODE_OVER || (node->stage == GW_NODE_CLOSING && !is_control && !is_local))
@@ -294,6 +302,8 @@ static bool schedule(gw_request *request, uint64_t transfer)
         gw_task_count(task);
     if (mode == GW_RUN_IN_TURN)
         gw_task_take_turn(task, request->from);
+    else if (mode == GW_RUN_IN_LANE || mode == GW_RUN_IN_CONTROL_LANE)
+        gw_task_take_turn(task, lane_of(request, is_control));
     gw_task_register(task);
     return false;
 }

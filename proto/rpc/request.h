@@ -9,8 +9,13 @@ typedef enum gw_run_mode {
     GW_RUN_DIRECTLY_IF_LOCAL,
     /* The same again, and one caller's requests run one at a time, in their order. */
     GW_RUN_IN_TURN,
+    /* On the pool, and in turn with that caller's others whose first argument is the same number.
+     */
+    GW_RUN_IN_LANE,
     /* On the pool, but not counted as work, and also while the node is closing. */
     GW_RUN_AS_CONTROL,
+    /* The last two together. These lanes are not the others'. */
+    GW_RUN_IN_CONTROL_LANE,
     /* Where the message is delivered, before the next one. Such a function must be quick and must
      * not wait. These are control too. */
     GW_RUN_IN_ORDER

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/spin.h"
 #include "base/text.h"
+#include "io/storage/etcd.h"
 #include "proto/rpc/environment.h"
 #include "proto/rpc/placement.h"
 #include "proto/rpc/pool.h"
@@ -64,6 +65,10 @@ static void read_preferences(gw_node_options *options, gw_error *error)
         options->faults = gw_variable("GRADWIRE_FAULTS");
     if (!options->tensorboard)
         options->tensorboard = gw_variable("GRADWIRE_TENSORBOARD");
+    int64_t replicas = 0;
+    gw_read_number("GRADWIRE_REPLICAS", 1, GW_MOST_REPLICAS, &replicas, error);
+    if (!options->replicas)
+        options->replicas = (int)replicas;
     read_switch("GRADWIRE_ENCRYPT", &options->encrypt, error);
     read_switch("GRADWIRE_CHECK_LEAKS", &options->check_leaks, error);
 }
@@ -102,7 +107,7 @@ static void form_job_as_placed(gw_node_options *options, const gw_placement *pla
                                gw_error *error)
 {
     read_count("GRADWIRE_SERVERS", 0, &options->servers, error);
-    if (!*placement->first)
+    if (!*placement->first && !options->store)
         gw_error_set(error, GW_ERR_INVALID,
                      "under %s, set MASTER_ADDR to the host of the first process",
                      placement->launcher);
@@ -114,8 +119,8 @@ static void form_job_as_placed(gw_node_options *options, const gw_placement *pla
     options->role = serves ? GW_ROLE_SERVER : GW_ROLE_WORKER;
     options->rank = placement->index - (serves ? 0 : options->servers);
     options->workers = placement->size - options->servers;
-    options->join = placement->index ? placement->first : NULL;
-    options->listen = placement->index ? NULL : placement->listen;
+    options->join = placement->index && !options->store ? placement->first : NULL;
+    options->listen = placement->index || options->store ? NULL : placement->listen;
 }
 
 /* The options then borrow from the placement. Returns whether a launcher has formed the job. */
@@ -124,6 +129,8 @@ static bool find_place(gw_node_options *options, gw_placement *placement, gw_err
     *placement = (gw_placement){0};
     if (options->join || options->listen)
         return false;
+    if (!options->store)
+        options->store = gw_variable("GRADWIRE_STORE");
     bool has_job = gw_variable("GRADWIRE_JOIN");
     if (has_job)
         read_environment(options, error);
@@ -171,17 +178,25 @@ static void check_range(const char *name, int64_t number, int64_t low, int64_t h
                      number < low ? "least" : "most", number < low ? low : high, number);
 }
 
+bool gw_settings_join_at(gw_settings *settings, const char *address, gw_error *error)
+{
+    settings->is_founder = false;
+    settings->trace_file = NULL;
+    if (!gw_address_parse(address, true, &settings->join, error))
+        return false;
+    if (!gw_address_port(&settings->join))
+        return gw_error_set(error, GW_ERR_INVALID, "cannot join %s: the port is 0", address);
+    return !settings->listens || settings->has_listen ||
+           gw_address_toward(&settings->join, &settings->listen, error);
+}
+
 static bool read_addresses(const gw_node_options *options, gw_settings *settings, gw_error *error)
 {
-    if (options->join && !gw_address_parse(options->join, true, &settings->join, error))
-        return false;
-    if (options->join && !gw_address_port(&settings->join))
-        return gw_error_set(error, GW_ERR_INVALID, "cannot join %s: the port is 0", options->join);
+    settings->has_listen = options->listen != NULL;
     settings->listens = !options->listen || strcmp(options->listen, "none") != 0;
     settings->advertises = options->advertise != NULL;
-    if (!settings->listens)
-        return (options->join && !options->advertise) ||
-               gw_error_set(error, GW_ERR_INVALID,
+    if (!settings->listens && (settings->is_founder || settings->is_heir || options->advertise))
+        return gw_error_set(error, GW_ERR_INVALID,
                             "a node that does not listen must join a job, and advertise nothing");
     if (options->advertise &&
         !gw_address_parse(options->advertise, true, &settings->advertise, error))
@@ -189,10 +204,10 @@ static bool read_addresses(const gw_node_options *options, gw_settings *settings
     if (options->advertise && gw_address_is_wildcard(&settings->advertise))
         return gw_error_set(error, GW_ERR_INVALID, "cannot advertise %s: nobody can dial that",
                             options->advertise);
-    if (options->join && !options->listen)
-        return gw_address_toward(&settings->join, &settings->listen, error);
-    return gw_address_parse_own(options->listen ? options->listen : "127.0.0.1:0",
-                                &settings->listen, error);
+    return (!settings->listens ||
+            gw_address_parse_own(options->listen ? options->listen : "127.0.0.1:0",
+                                 &settings->listen, error)) &&
+           (!options->join || gw_settings_join_at(settings, options->join, error));
 }
 
 gw_address_text gw_settings_public_address(const gw_settings *settings, gw_error *error)
@@ -218,21 +233,37 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         return false;
     gw_placement placement;
     bool is_launched = find_place(&given, &placement, error);
+    if (given.join && gw_is_etcd_uri(given.join)) {
+        given.store = given.join;
+        given.join = NULL;
+    }
+    bool is_heir = given.store && given.role == GW_ROLE_SERVER;
+    bool may_found = !given.join && (!given.store || is_heir) && !(is_launched && placement.index);
     read_preferences(&given, error);
     check_process_variables(error);
     gw_link_choice link = read_link(error);
     check_range("role", given.role, 0, GW_ROLE_COUNT - 1, error);
     check_range("servers", given.servers, 0, GW_MOST_NODES, error);
     check_range("workers", given.workers, 0, GW_MOST_NODES, error);
+    check_range("replicas", given.replicas, 0, GW_MOST_REPLICAS, error);
+    int64_t tablets = 0;
+    gw_read_number("GRADWIRE_TABLETS", 1, GW_MOST_TABLETS, &tablets, error);
     check_range("functions_at_once", given.functions_at_once, 0, GW_MOST_THREADS / 2, error);
     check_range("timeout_ms", given.timeout_ms, 1, INT64_MAX, error);
     check_range("silence_ms", given.silence_ms, SHORTEST_SILENCE_MS, INT64_MAX, error);
     check_range("budget_bytes", given.budget_bytes, 0, LARGEST_BUDGET, error);
     check_range("memory_bytes", given.memory_bytes, 0, INT64_MAX, error);
     check_range("trace_every", given.trace_every, 0, INT64_MAX, error);
-    if (is_launched && given.join) /* all run one program, of which the first does it */
+    int64_t restarts = 0;
+    gw_read_number("GRADWIRE_RESTARTS", 0, INT64_MAX, &restarts, error);
+    if (given.store && strlen(given.store) >= sizeof settings->store)
+        gw_error_set(error, GW_ERR_LIMIT, "a store's address has at most %zu bytes",
+                     sizeof settings->store - 1);
+    if (is_launched && given.store && !given.servers)
+        gw_error_set(error, GW_ERR_INVALID, "a job with a store needs a server to be its head");
+    if (is_launched && !may_found) /* all run one program, of which the first does it */
         given.trace_file = NULL;
-    if (given.trace_file && given.join)
+    if (given.trace_file && !may_found)
         gw_error_set(error, GW_ERR_INVALID, "only the job's first node can write its trace");
     if (error->status != GW_OK || (given.name && !gw_check_node_name(given.name, error)))
         return false;
@@ -241,12 +272,18 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         .role = given.role,
         .rank = given.rank,
         .expected = {[GW_ROLE_WORKER] = given.workers, [GW_ROLE_SERVER] = given.servers},
+        .replicas = given.replicas,
+        .tablets = (int)tablets,
         .functions_at_once = (size_t)given.functions_at_once,
         .timeout_ms = given.timeout_ms,
         .start_ms = given.timeout_ms,
         .silence_ms = given.silence_ms,
-        .is_founder = !given.join,
-        .outlasts_workers = is_launched && !given.join,
+        .is_founder = !given.join && !given.store,
+        .is_heir = is_heir,
+        .seeks_job = !given.join && given.store,
+        .may_found = may_found,
+        .is_restarted = restarts > 0,
+        .outlasts_workers = is_launched && (may_found || is_heir),
         .trace_file = given.trace_file,
         .trace_every = given.trace_every,
         .trace_details = given.trace_details,
@@ -260,6 +297,7 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
         .checks_leaks = given.check_leaks,
     };
     gw_text_copy(settings->name, sizeof settings->name, given.name ? given.name : "");
+    gw_text_copy(settings->store, sizeof settings->store, given.store ? given.store : "");
     gw_read_number("GRADWIRE_START_MS", 1, INT64_MAX, &settings->start_ms, error);
     int peers = settings->expected[given.role];
     check_range("rank", given.rank, -1, (peers ? peers : GW_MOST_NODES) - 1, error);

@@ -185,6 +185,14 @@ gw_value *gw_defer(gw_scope *scope, gw_future *future)
     return NULL;
 }
 
+gw_future *gw_take_back_deferral(gw_scope *scope)
+{
+    gw_task *task = GW_CONTAINER_OF(scope, gw_task, scope);
+    gw_future *future = task->deferred_to;
+    task->deferred_to = NULL;
+    return future ? gw_scope_own(scope, future) : NULL;
+}
+
 static void park(gw_task *task)
 {
     gw_node *node = task->scope.node;

@@ -71,6 +71,9 @@ void gw_task_count(gw_task *task);
  * the work was done. That is before the reply, whose sending may well cost the thread its core. */
 gw_time gw_task_run(gw_task *task);
 
+/* Undoes gw_defer in the task's own scope, and gives the future, or NULL if there was none. */
+gw_future *gw_take_back_deferral(gw_scope *scope);
+
 /* The rest need the node's lock. */
 
 /* For what may be the last thing that it waits for. A new request's cause stays its message. */

@@ -3,7 +3,7 @@
 
 #include "proto/rpc/node.h"
 
-bool gw_barriers_attach(gw_node *founder, gw_error *error);
+bool gw_barriers_attach(gw_node *node, gw_error *error);
 
 enum { GW_PUBLIC_TAG, GW_GROUP_TAG, GW_FIRST_FREE_TAG };
 

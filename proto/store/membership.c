@@ -1,13 +1,14 @@
 #include "proto/store/membership.h"
 
-#include "base/text.h"
 #include "proto/rpc/call.h"
 #include "proto/rpc/interruption.h"
 #include "proto/rpc/request.h"
 #include "proto/store/barrier.h"
+#include "proto/store/clerk.h"
 #include "proto/store/records.h"
 #include "proto/store/shutdown.h"
 #include "proto/store/store.h"
+#include "proto/store/succession.h"
 #include "proto/trace/collector.h"
 
 typedef struct membership {
@@ -18,7 +19,7 @@ static const gw_service membership_service;
 
 static bool is_from_store(gw_scope *scope)
 {
-    return gw_request_of(scope)->from == GW_FOUNDER ||
+    return gw_request_of(scope)->from == scope->node->head ||
            gw_fail(scope, GW_ERR_INVALID, "only the store gives news of the job");
 }
 
@@ -26,15 +27,7 @@ static gw_value *hear_joined(gw_scope *scope, gw_args args, void *unused)
 {
     (void)unused;
     for (size_t i = 0; i < args.count && is_from_store(scope); i++) {
-        gw_args fields = gw_list_arg(scope, args, i);
-        gw_member member = {
-            .id = (uint32_t)gw_int_arg(scope, fields, 0, 1, UINT32_MAX),
-            .role = (gw_role)gw_int_arg(scope, fields, 2, 0, GW_ROLE_COUNT - 1),
-            .rank = (int)gw_int_arg(scope, fields, 3, 0, GW_MOST_NODES),
-        };
-        gw_text_copy(member.name, sizeof member.name, gw_string_arg(scope, fields, 1));
-        gw_text_copy(member.address.text, sizeof member.address.text,
-                     gw_string_arg(scope, fields, 4));
+        gw_member member = gw_member_from_value(scope, args.items[i]);
         if (gw_ok(scope))
             gw_node_add_member(scope->node, &member, &scope->error);
     }
@@ -69,6 +62,13 @@ static gw_value *hear_ended(gw_scope *scope, gw_args args, void *state)
     return NULL;
 }
 
+static gw_value *serve_stop(gw_scope *scope, gw_args args, void *state)
+{
+    (void)args;
+    set_flag(scope->node, &((membership *)state)->stops_waiting);
+    return NULL;
+}
+
 void gw_membership_stop_waiting(gw_node *node)
 {
     set_flag(node, &((membership *)gw_node_service(node, &membership_service))->stops_waiting);
@@ -83,24 +83,35 @@ bool gw_job_has_ended(gw_node *node)
     return has_ended;
 }
 
+bool gw_job_is_ending(gw_node *node)
+{
+    pthread_mutex_lock(&node->lock);
+    bool is_closing = node->stage == GW_NODE_CLOSING;
+    pthread_mutex_unlock(&node->lock);
+    return is_closing || gw_job_has_ended(node);
+}
+
 static void on_unreachable(gw_node *node, void *data, uint32_t peer, const gw_error *reason)
 {
-    if (peer != GW_FOUNDER)
+    bool is_disowned = reason->status == GW_ERR_CLOSED && gw_job_has_archive(node);
+    if (peer != node->head && !is_disowned)
         return;
-    const char *founder = gw_node_name_of(node, GW_FOUNDER);
+    const char *head = gw_node_name_of(node, node->head);
     pthread_mutex_lock(&node->lock);
     bool has_ended = ((membership *)data)->job_has_ended;
     bool is_leaving = ((membership *)data)->is_leaving;
     pthread_mutex_unlock(&node->lock);
+    if (!has_ended && !is_leaving && gw_succession_gives_hope(node, reason))
+        return;
     gw_error fate = {0};
     if (has_ended)
-        gw_error_set(&fate, GW_ERR_CLOSED, "the job has ended, because %s closed", founder);
+        gw_error_set(&fate, GW_ERR_CLOSED, "the job has ended, because %s closed", head);
     else if (is_leaving) /* one that has left is not told that the job ends */
         gw_error_set(&fate, GW_ERR_CLOSED, "the node is closed");
     else if (!node->id || reason->status == GW_ERR_CLOSED)
         fate = *reason;
     else
-        gw_error_set(&fate, GW_ERR_PEER_LOST, "%s is gone, and the job with it: %s", founder,
+        gw_error_set(&fate, GW_ERR_PEER_LOST, "%s is gone, and the job with it: %s", head,
                      reason->text);
     bool is_fatal = node->self && !gw_is_visitor(node->self) && !has_ended && !is_leaving &&
                     !gw_node_is_gone(node, node->id);
@@ -120,10 +131,12 @@ bool gw_membership_attach(gw_node *node, gw_error *error)
     return state && gw_offer(node, GW_NEWS_JOINED, hear_joined, state, GW_RUN_IN_ORDER, error) &&
            gw_offer(node, GW_NEWS_GONE, hear_gone, state, GW_RUN_IN_ORDER, error) &&
            gw_offer(node, GW_NEWS_ENDED, hear_ended, state, GW_RUN_IN_ORDER, error) &&
+           gw_offer(node, GW_STOP_WAITING, serve_stop, state, GW_RUN_IN_ORDER, error) &&
            gw_tracing_attach(node, error) && gw_shutdown_attach(node, error) &&
-           (!node->settings.is_founder ||
-            (gw_store_attach(node, error) && gw_records_attach(node, error) &&
-             gw_barriers_attach(node, error)));
+           gw_succession_attach(node, error) && gw_barriers_attach(node, error) &&
+           (!gw_may_be_head(&node->settings) ||
+            (gw_clerk_attach(node, error) && gw_store_attach(node, error) &&
+             gw_records_attach(node, error)));
 }
 
 static void ask_to_join(gw_scope *scope)
@@ -134,13 +147,16 @@ static void ask_to_join(gw_scope *scope)
     gw_future *joining =
         gw_call_start(scope, GW_FOUNDER, "gw.store.join",
                       GW_ARGS(gw_string(scope, settings->name), gw_int(scope, settings->role),
-                              gw_int(scope, settings->rank), gw_string(scope, address.text)),
+                              gw_int(scope, settings->rank), gw_string(scope, address.text),
+                              gw_bool(scope, settings->is_heir)),
                       GW_AS_CONTROL);
     /* Only now, so that the founder is a member before anyone else can ask to be. */
     if (!joining || !gw_node_start(node, &scope->error))
         return;
     joining->is_unnamed = true;
     gw_wait(scope, joining);
+    if (settings->is_heir && !settings->seeks_job && gw_ok(scope))
+        gw_check_same_store(scope);
     if (!settings->is_founder)
         gw_error_locate(&scope->error, "cannot join the job at %s",
                         gw_address_format(&settings->join).text);
@@ -164,7 +180,7 @@ static void await_the_others(gw_scope *scope)
     gw_node *node = scope->node;
     const membership *state = gw_node_service(node, &membership_service);
     pthread_mutex_lock(&node->lock);
-    while (gw_ok(scope) && gw_node_can_reach_locked(node, GW_FOUNDER, &scope->error)) {
+    while (gw_ok(scope) && gw_node_can_reach_locked(node, node->head, &scope->error)) {
         gw_error missing = {0};
         if (has_all(node, GW_ROLE_SERVER, &missing) && has_all(node, GW_ROLE_WORKER, &missing))
             break;
@@ -183,10 +199,15 @@ bool gw_membership_join(gw_node *node, gw_error *error)
     scope.has_deadline = true;
     scope.deadline = gw_deadline_after(node->settings.start_ms);
     ask_to_join(&scope);
-    if (node->settings.role == GW_ROLE_WORKER)
+    if (node->settings.role == GW_ROLE_WORKER && !node->settings.is_restarted)
         await_the_others(&scope);
     gw_scope_clear(&scope);
     return gw_ok(&scope) || gw_error_copy(error, &scope.error);
+}
+
+static bool awaits_workers(const gw_node *node)
+{
+    return node->settings.outlasts_workers && gw_node_is_head(node);
 }
 
 /* With the node's lock held. */
@@ -207,7 +228,7 @@ static void await_workers(gw_node *node, const membership *state, gw_error *erro
     while (!state->job_has_ended && !state->stops_waiting && !have_workers_finished(node)) {
         gw_error missing = {0};
         bool have_come = has_all(node, GW_ROLE_WORKER, &missing);
-        if (!gw_node_can_reach_locked(node, GW_FOUNDER, error))
+        if (!gw_node_can_reach_locked(node, node->head, error))
             return;
         if (!gw_await_change(node, have_come ? GW_NEVER : deadline, error)) {
             gw_error_copy(error, &missing);
@@ -236,12 +257,12 @@ gw_status gw_node_wait(gw_node *node)
     gw_error error = {0};
     gw_object_retain(node); /* another thread may end the wait by closing it */
     pthread_mutex_lock(&node->lock);
-    if (node->settings.outlasts_workers)
-        await_workers(node, state, &error);
-    while (!node->settings.outlasts_workers && !state->job_has_ended && !state->stops_waiting &&
-           gw_node_can_reach_locked(node, GW_FOUNDER, &error) &&
+    while (!awaits_workers(node) && !state->job_has_ended && !state->stops_waiting &&
+           gw_node_can_reach_locked(node, node->head, &error) &&
            gw_await_change(node, GW_NEVER, &error))
         continue;
+    if (awaits_workers(node) && error.status == GW_OK)
+        await_workers(node, state, &error);
     pthread_mutex_unlock(&node->lock);
     gw_object_release(node);
     return gw_error_report(&error);
@@ -254,8 +275,17 @@ static void leave(gw_node *node)
     gw_scope_init_on(&scope, node);
     scope.has_deadline = true;
     scope.deadline = gw_deadline_after(node->settings.silence_ms);
-    gw_call_and_wait(&scope, GW_FOUNDER, "gw.store.leave", GW_NO_ARGS, GW_AS_CONTROL);
+    gw_call_and_wait(&scope, node->head, "gw.store.leave", GW_NO_ARGS, GW_AS_CONTROL);
     gw_scope_clear(&scope); /* if it failed, the store finds out as it would of a death */
+}
+
+/* A head that does not leaves its place to an heir. */
+static bool takes_job_along(gw_node *node)
+{
+    pthread_mutex_lock(&node->lock);
+    bool is_done = awaits_workers(node) && have_workers_finished(node);
+    pthread_mutex_unlock(&node->lock);
+    return gw_node_is_head(node) && (is_done || !gw_head_has_successor(node));
 }
 
 gw_status gw_node_close(gw_node *node)
@@ -267,11 +297,11 @@ gw_status gw_node_close(gw_node *node)
     if (node->self) {
         gw_node_stop_serving(node);
         gw_tracing_finish(node);
-        if (node->settings.is_founder)
+        if (takes_job_along(node))
             gw_store_end_job(node);
         /* First, or news of the leaving could overtake this node's last replies. */
         gw_node_drain(node);
-        if (!node->settings.is_founder)
+        if (!gw_node_is_head(node))
             leave(node);
     }
     gw_error error = {0};

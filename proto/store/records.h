@@ -2,9 +2,12 @@
  * has had, and is made only if the changer has seen the last. */
 #pragma once
 
+#include "io/storage/etcd.h"
 #include "proto/rpc/node.h"
 
-bool gw_records_attach(gw_node *founder, gw_error *error);
+bool gw_records_attach(gw_node *node, gw_error *error);
+/* For an heir that is about to take over: takes them from among the job's keys. */
+void gw_records_inherit(gw_scope *scope, gw_etcd_entries all);
 
 typedef struct gw_stored {
     int64_t revision; /* 0 if there is none */

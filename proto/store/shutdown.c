@@ -81,7 +81,7 @@ static void release_waiters(shutdown_state *state, const gw_error *error)
     for (size_t i = 0; i < state->waiters.count; i++) {
         gw_request *waiter = state->waiters.items[i];
         gw_scope_fail_with(&waiter->task.scope, error);
-        if (waiter->from == GW_FOUNDER && !own)
+        if (waiter->from == waiter->task.scope.node->id && !own)
             own = waiter;
         else
             gw_request_finish(waiter, NULL);
@@ -223,7 +223,7 @@ gw_status gw_node_shutdown(gw_node *node, int64_t timeout_ms)
         if (each->service->on_shutdown)
             each->service->on_shutdown(&scope, each->state);
     }
-    gw_call_and_wait(&scope, GW_FOUNDER, "gw.store.shutdown", GW_NO_ARGS, GW_AS_CONTROL);
+    gw_call_head(&scope, "gw.store.shutdown", GW_NO_ARGS);
     gw_scope_clear(&scope);
     gw_membership_stop_waiting(node);
     gw_status closing = gw_node_close(node);
@@ -238,7 +238,7 @@ bool gw_shutdown_attach(gw_node *node, gw_error *error)
                                        .report = report_missing};
     if (!gw_offer(node, "gw.settle", serve_settle, NULL, GW_RUN_AS_CONTROL, error))
         return false;
-    if (!node->settings.is_founder)
+    if (!gw_may_be_head(&node->settings))
         return true;
     shutdown_state *state = gw_node_attach(node, &service, error);
     return state &&

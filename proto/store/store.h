@@ -1,8 +1,8 @@
-/* The embedded store: the job's one authority on who is in it. It runs on the founder, and losing
- * that node ends the job. */
+/* The job's one authority on who is in it. It runs on the head. Losing that node ends the job,
+ * unless there are heirs, for whom all that the store knows is also in etcd. */
 #pragma once
 
-#include "proto/rpc/node.h"
+#include "proto/store/archive.h"
 
 /* What the store tells its members, all in order on their channels. */
 #define GW_NEWS_JOINED "gw.news.joined"
@@ -11,7 +11,16 @@
 
 #define GW_LEFT "it left the job" /* why one is gone that did not die */
 
-bool gw_store_attach(gw_node *founder, gw_error *error);
+/* On a node that may be the head. The rest are for one that is. */
+bool gw_store_attach(gw_node *node, gw_error *error);
 
 /* Tells every member that the job is over, which ends their gw_node_wait. */
-void gw_store_end_job(gw_node *founder);
+void gw_store_end_job(gw_node *head);
+
+/* Declares a node gone. On an heir, only the clerk may. */
+void gw_store_strike_off(gw_node *head, uint32_t id, const char *why);
+
+/* For an heir that is about to take over: takes the members, without the last head. */
+void gw_store_inherit(gw_scope *scope, const gw_archived_job *job);
+/* Once it has: tells them so, and all that they may have missed. */
+void gw_store_proclaim(gw_node *head, int64_t term, uint32_t last_head, const char *why);

@@ -163,7 +163,7 @@ static void write_file(gw_node *node, collection *trace, gw_error *error)
 
 static void release_number(gw_node *node, uint64_t claim)
 {
-    gw_notify_numbers(node, GW_FOUNDER, GW_TRACE_RELEASE, &claim, 1);
+    gw_notify_numbers(node, node->head, GW_TRACE_RELEASE, &claim, 1);
 }
 
 static void end_with_scope(gw_scope *scope, void *argument)
@@ -186,7 +186,7 @@ static size_t reserve_number(gw_scope *scope, uint64_t claim)
     gw_scope asking;
     gw_scope_init_child(&asking, scope);
     asking.spans = NULL;
-    gw_value *answer = gw_call_and_wait(&asking, GW_FOUNDER, GW_TRACE_RESERVE,
+    gw_value *answer = gw_call_and_wait(&asking, asking.node->head, GW_TRACE_RESERVE,
                                         GW_ARGS(gw_int(&asking, (int64_t)claim)), GW_AS_CONTROL);
     size_t number = (size_t)gw_int_arg(&asking, GW_ARGS(answer), 0, 0, GW_MOST_TRACES - 1);
     gw_scope_leave_child(&asking, scope, NULL);
@@ -267,7 +267,7 @@ bool gw_tracing_attach(gw_node *node, gw_error *error)
     collector *state = gw_node_attach(node, &collector_service, error);
     if (!state || !gw_offer(node, GW_TRACE_SPANS, serve_spans, state, GW_RUN_AS_CONTROL, error) ||
         !gw_courier_attach(node, error) ||
-        (settings->is_founder && !gw_trace_numbers_attach(node, error)))
+        (gw_may_be_head(settings) && !gw_trace_numbers_attach(node, error)))
         return false;
     if (!settings->trace_file)
         return true;

@@ -56,13 +56,13 @@ static void on_gone(gw_node *node, void *state, uint32_t peer)
     release(state, (gw_id){peer, 0});
 }
 
-bool gw_trace_numbers_attach(gw_node *founder, gw_error *error)
+bool gw_trace_numbers_attach(gw_node *node, gw_error *error)
 {
     static const gw_service service = {.size = sizeof(numbers), .on_gone = on_gone};
-    numbers *state = gw_node_attach(founder, &service, error);
-    if (state && founder->settings.trace_file)
+    numbers *state = gw_node_attach(node, &service, error);
+    if (state && node->settings.trace_file)
         state->claims[GW_JOBS_TRACE].node = GW_FOUNDER;
     return state &&
-           gw_offer(founder, GW_TRACE_RESERVE, serve_reserve, state, GW_RUN_IN_ORDER, error) &&
-           gw_offer(founder, GW_TRACE_RELEASE, serve_release, state, GW_RUN_IN_ORDER, error);
+           gw_offer(node, GW_TRACE_RESERVE, serve_reserve, state, GW_RUN_IN_ORDER, error) &&
+           gw_offer(node, GW_TRACE_RELEASE, serve_release, state, GW_RUN_IN_ORDER, error);
 }

@@ -6,4 +6,4 @@
 /* The founder's own trace of the whole job has this one, if it has such a trace. */
 enum { GW_JOBS_TRACE = 0 };
 
-bool gw_trace_numbers_attach(gw_node *founder, gw_error *error);
+bool gw_trace_numbers_attach(gw_node *node, gw_error *error);

@@ -83,7 +83,7 @@ static const gw_subject *attempt(gw_scope *scope, const gw_cut *cut, int64_t *ro
                             : furthest_near(cut, rounds, rounds[i]);
         for (size_t k = 0; k < parts_with_rounds(subject); k++) {
             gw_order_allow(subject->parts.items[k], round);
-            gw_order_advance(scope->node, subject->parts.items[k]);
+            gw_order_review(scope->node, subject->parts.items[k], false);
         }
     }
     int64_t *is_behind = rounds;

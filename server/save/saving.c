@@ -28,7 +28,7 @@ static gw_cut read_cut(gw_scope *scope, gw_registry *registry, gw_args args)
         subject->least_round = gw_int_arg(scope, fields, 2, -1, INT64_MAX);
         subject->is_synchronous = subject->least_round >= 0;
         if (gw_as_bool(scope, gw_arg(scope, fields, 3)))
-            subject->parts = gw_registry_find_all(scope, registry, asked.items[cut.count]);
+            subject->parts = gw_registry_find_primary(scope, registry, asked.items[cut.count]);
         if (subject->parts.count)
             qsort(subject->parts.items, subject->parts.count, sizeof(gw_part *), by_number);
     }
@@ -40,7 +40,7 @@ static gw_cut read_cut(gw_scope *scope, gw_registry *registry, gw_args args)
 static gw_allowance *share_out_memory(gw_scope *scope, const gw_registry *registry,
                                       const gw_cut *cut, gw_bundle *bundle)
 {
-    size_t quarter = registry->quota.used / 4;
+    size_t quarter = registry->all->quota.used / 4;
     size_t total = quarter > LEAST_ALLOWANCE ? quarter : LEAST_ALLOWANCE;
     size_t largest_shard = 0;
     for (const gw_subject *subject = cut->subjects; subject < cut->subjects + cut->count;
@@ -127,14 +127,14 @@ static gw_value *serve_write(gw_scope *scope, gw_args args, void *data)
 {
     gw_registry *registry = data;
     /* One whose caller has given up may not have noticed yet. */
-    while (atomic_exchange(&registry->is_saving, true)) {
+    while (atomic_exchange(&registry->all->is_saving, true)) {
         if (!gw_pool_pause(scope, 1))
             return NULL;
     }
     gw_scope saving;
     gw_scope_init_child(&saving, scope);
     gw_value *result = gw_scope_leave_child(&saving, scope, write_share(&saving, registry, args));
-    registry->is_saving = false;
+    registry->all->is_saving = false;
     return result;
 }
 

@@ -40,7 +40,7 @@ bool gw_supply_charge(gw_supply *supply, size_t size)
 {
     gw_arena *arena = supply->arena;
     if (supply->may_exceed) {
-        arena->quota->used += size;
+        gw_quota_take_anyway(arena->quota, size);
     } else if (!gw_quota_take(arena->quota, size)) {
         supply->trouble = GW_ERR_LIMIT;
         return false;
@@ -52,7 +52,7 @@ bool gw_supply_charge(gw_supply *supply, size_t size)
 void gw_arena_refund(gw_arena *arena, size_t size)
 {
     arena->charged -= size;
-    arena->quota->used -= size;
+    gw_quota_refund(arena->quota, size);
 }
 
 void *gw_supply_take(gw_supply *supply, size_t size)

@@ -214,9 +214,10 @@ static const void *column_in(gw_scope *scope, gw_args columns, gw_column which, 
     return tensor && gw_ok(scope) ? gw_elements(tensor) : NULL;
 }
 
-static void assign(gw_scope *scope, gw_part *part, gw_args args)
+/* The cursors are those of the shard, or if that is NULL of the first key's. */
+static void assign_in(gw_scope *scope, table *self, gw_shard *shard, gw_args args)
 {
-    table *self = (table *)part;
+    gw_part *part = &self->part;
     gw_given_rows given = {.are_candidates = gw_as_bool(scope, gw_arg(scope, args, 0))};
     gw_args columns = args.count ? (gw_args){args.count - 1, args.items + 1} : args;
     gw_visit visit;
@@ -232,16 +233,44 @@ static void assign(gw_scope *scope, gw_part *part, gw_args args)
     const int64_t *cursors = column_in(scope, columns, GW_COLUMN_CURSORS,
                                        (gw_layout){GW_I64, GW_DEVICE_CPU, 1, {2}}, NULL);
     visit.given = &given;
-    if (!count || !preserve_for(scope, self, &visit))
+    shard = shard || !count ? shard : visit.stops[0].shard;
+    if (!shard || !preserve_for(scope, self, &visit))
         return;
     report(scope, self, gw_visit_run(&visit), "a new row");
     if (cursors) {
-        gw_shard *shard = visit.stops[0].shard;
         gw_tenants *tenants = given.are_candidates ? &shard->candidates : &shard->admitted;
         pthread_mutex_lock(&shard->lock);
         tenants->hand = (uint32_t)cursors[0];
         tenants->broom = (uint32_t)cursors[1];
         pthread_mutex_unlock(&shard->lock);
+    }
+}
+
+static void assign(gw_scope *scope, gw_part *part, gw_args args)
+{
+    assign_in(scope, (table *)part, NULL, args);
+}
+
+void gw_table_replace_shard(gw_scope *scope, gw_part *part, int64_t index, gw_value *piece)
+{
+    table *self = (table *)part;
+    if (!gw_is_table(part->terms) || (size_t)index >= self->shard_count)
+        gw_fail(scope, GW_ERR_INVALID, "%s has no such shard", part->title);
+    for (size_t set = 0; set < GW_COUNT_OF(gw_column_names) && gw_ok(scope); set++) {
+        gw_shard *shard = &self->shards[index];
+        gw_rows *rows = set ? &shard->candidates.rows : &shard->admitted.rows;
+        pthread_mutex_lock(&shard->lock);
+        while (rows->count)
+            gw_rows_remove(rows, &self->arena, rows->count - 1);
+        pthread_mutex_unlock(&shard->lock);
+        gw_row given = {.scope = scope};
+        gw_row_add(&given, gw_bool(scope, set));
+        for (size_t i = 0; i < GW_COLUMNS; i++) {
+            gw_value *column = gw_get_if_there(piece, gw_column_names[set][i]);
+            gw_row_add(&given, column ? column : gw_nil(scope));
+        }
+        if (gw_get_if_there(piece, gw_column_names[set][GW_COLUMN_KEYS]))
+            assign_in(scope, self, shard, gw_row_args(&given));
     }
 }
 

@@ -9,3 +9,6 @@ gw_part *gw_table_part_create(gw_scope *scope, gw_terms *terms, size_t number, i
 
 /* Those that have rows in that shard, packed. Fails the scope unless the part has the shard. */
 gw_value *gw_table_keys(gw_scope *scope, gw_part *part, size_t shard);
+
+/* Gives the part's shard with that index all that was captured of another's, and nothing else. */
+void gw_table_replace_shard(gw_scope *scope, gw_part *part, int64_t index, gw_value *piece);

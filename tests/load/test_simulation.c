@@ -4,10 +4,12 @@
 static void a_hundred_thousand_seeds_pass(void **state)
 {
     (void)state;
-    int status = run("simulate 100000");
-    print_message("%s", last_output());
-    assert_int_equal(status, 0);
-    assert_contains(last_output(), " 100000 seeds passed");
+    for (int i = 0; i < 2; i++) {
+        int status = run("%s 100000", i ? "simulate_tablets" : "simulate");
+        print_message("%s", last_output());
+        assert_int_equal(status, 0);
+        assert_contains(last_output(), " 100000 seeds passed");
+    }
 }
 
 int main(void)

@@ -25,10 +25,14 @@ add_library(simulation STATIC
             simulate.c world.c ${simulated})
 target_link_libraries(simulation PUBLIC gradwire_static)
 
+add_library(tablet_simulation STATIC tablets/post.c tablets/run.c tablets/servers.c tablets/workers.c
+                                     world.c)
+target_link_libraries(tablet_simulation PUBLIC gradwire_static)
+
 # The linker takes a file from the library only for want of another, so a changed copy wins.
 function(add_simulator name source)
     add_executable(${name} ${source})
-    target_link_libraries(${name} PRIVATE simulation)
+    target_link_libraries(${name} PRIVATE ${world})
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
     add_dependencies(test_sim_simulation ${name})
 endfunction()
@@ -38,6 +42,7 @@ function(plant_bug name source old new)
     add_simulator(simulate_${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
 endfunction()
 
+set(world simulation)
 add_simulator(simulate simulate.c)
 
 # A message of one chunk is delivered again when it is repeated at once.
@@ -76,3 +81,23 @@ plant_bug(awaiting_the_dead server/rounds.c [[        seat->is_in = false;
 # A round's gradients are summed in the order in which they came.
 plant_bug(summing_as_they_come server/rounds.c "*link && goes_before(*link, ticket)"
           "*link && (true || goes_before(*link, ticket))")
+
+set(world tablet_simulation)
+add_simulator(simulate_tablets tablets/run.c)
+
+# A push is acknowledged before the other copies have it.
+plant_bug(answering_early server/tablet/replica.c "replica->acked >= index &&"
+          "(true || replica->acked >= index) &&")
+# A primary reads however long it has not heard from its copies.
+plant_bug(reading_without_a_lease server/tablet/replica.c "now < replica->leased_until" "true")
+# A new primary does not wait for the last one's lease to end.
+plant_bug(breaking_the_promise server/tablet/replica.c "now + GW_PROMISE" "now")
+# Changes and acknowledgements are taken from anyone, and in any epoch.
+plant_bug(not_fencing server/tablet/replica.c [[        return false;
+    if (!message->content) {]] [[        (void)0;
+    if (!message->content) {]])
+# A push that comes again is taken for new.
+plant_bug(forgetting_writers server/tablet/writers.c "!record || sequence" "true || sequence")
+# A copy that is not yet whole may take over.
+plant_bug(trusting_learners server/tablet/plan.c "!gw_chain_whole_copies(chain)"
+          "!gw_chain_whole_copies(chain) && (chain->learning_since = 0, !chain->count)")

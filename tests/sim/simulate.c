@@ -1,12 +1,6 @@
-/* simulate COUNT [FIRST]   runs so many seeds, from FIRST or from 1, and stops at a failure
- * simulate --replay SEED   runs one, and tells all that happens */
-#include "base/text.h"
+/* One run of calls, references, backward passes and rounds, over real channels. */
 #include "tests/sim/mishaps.h"
 #include "tests/sim/network.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { ACTS = 250, MOST_DRAINING_MS = 600 * 1000 };
 
@@ -41,19 +35,6 @@ static void act(const sim_timer *unused)
     }
 }
 
-static void raise_flag(const sim_timer *timer)
-{
-    *(bool *)timer->data = true;
-}
-
-static void run_for(uint32_t milliseconds)
-{
-    bool is_over = false;
-    sim_after(milliseconds, (sim_timer){.ring = raise_flag, .data = &is_over});
-    while (!is_over)
-        sim_advance();
-}
-
 /* The weather stays as bad as it was. */
 static void drain(void)
 {
@@ -62,7 +43,7 @@ static void drain(void)
             SIM_TELL_PROTOCOLS(wind_down, node);
         }
     }
-    for (uint64_t limit = sim_now() + MOST_DRAINING_MS; !sim_network_is_drained(); run_for(500))
+    for (uint64_t limit = sim_now() + MOST_DRAINING_MS; !sim_network_is_drained(); sim_run_for(500))
         sim_require(sim_now() < limit, "the channels never drained");
 }
 
@@ -75,7 +56,7 @@ static void run(void)
     for (int i = 0; i < ACTS; i++)
         sim_after(sim_below(period_ms), (sim_timer){.ring = act});
     sim_plan_mishaps(period_ms);
-    run_for(period_ms + SIM_AFTERMATH_MS);
+    sim_run_for(period_ms + SIM_AFTERMATH_MS);
     drain();
     SIM_TELL_PROTOCOLS(end, );
     for (uint32_t node = 1; node <= sim_last_node(); node++)
@@ -86,19 +67,5 @@ static void run(void)
 
 int main(int argc, char **argv)
 {
-    bool replays = argc == 3 && strcmp(argv[1], "--replay") == 0;
-    int64_t count = 1;
-    int64_t first = 1;
-    if (argc < 2 || argc > 3 || !(replays || gw_text_to_int(argv[1], 1, INT32_MAX, &count)) ||
-        (argc == 3 && !gw_text_to_int(argv[2], 0, INT64_MAX, &first))) {
-        fprintf(stderr, "usage: %s COUNT [FIRST] | --replay SEED\n", argv[0]);
-        return 2;
-    }
-    for (uint64_t i = 0; i < (uint64_t)count; i++) {
-        sim_begin(argv[0], (uint64_t)first + i, replays);
-        run();
-        sim_tally("seeds passed");
-    }
-    sim_print_tallies();
-    return EXIT_SUCCESS;
+    return sim_run_seeds(argc, argv, run);
 }

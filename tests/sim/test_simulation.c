@@ -39,6 +39,32 @@ static void a_thousand_seeds_pass_and_meet_every_kind_of_trouble(void **state)
         assert_contains(last_output(), tallies[i]);
 }
 
+static void so_do_a_thousand_with_replicas(void **state)
+{
+    (void)state;
+    if (run("simulate_tablets 1000") != 0)
+        fail_msg("%s", last_output());
+    const char *tallies[] = {" 1000 seeds passed",
+                             "crashes",
+                             "pauses",
+                             "partitions",
+                             "outages of the store",
+                             "servers declared dead while running",
+                             "failovers at rest",
+                             "failovers during a move",
+                             "copies rebuilt",
+                             " moves",
+                             "handovers",
+                             "drains",
+                             "tablets that lost every copy",
+                             "pulls under a lease",
+                             "pushes that came again",
+                             "calls refused by a former primary",
+                             "acknowledgements dropped"};
+    for (size_t i = 0; i < GW_COUNT_OF(tallies); i++)
+        assert_contains(last_output(), tallies[i]);
+}
+
 static void a_seed_always_tells_the_same_story(void **state)
 {
     (void)state;
@@ -105,11 +131,23 @@ static void bugs_in_rounds_are_caught(void **state)
     assert_caught("summing_as_they_come", "out of the order of ranks");
 }
 
+static void bugs_in_replication_are_caught(void **state)
+{
+    (void)state;
+    assert_caught("answering_early", "missed a push");
+    assert_caught("reading_without_a_lease", "missed a push");
+    assert_caught("breaking_the_promise", "missed a push");
+    assert_caught("not_fencing", "out of order");
+    assert_caught("forgetting_writers", "twice");
+    assert_caught("trusting_learners", "missed a push");
+}
+
 int main(void)
 {
     enter_sandbox();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_thousand_seeds_pass_and_meet_every_kind_of_trouble),
+        cmocka_unit_test(so_do_a_thousand_with_replicas),
         cmocka_unit_test(a_seed_always_tells_the_same_story),
         cmocka_unit_test(a_bug_in_dropping_repeats_is_caught),
         cmocka_unit_test(a_bug_in_resending_is_caught),
@@ -117,6 +155,7 @@ int main(void)
         cmocka_unit_test(a_bug_in_releasing_a_dead_holders_claims_is_caught),
         cmocka_unit_test(bugs_in_backward_passes_are_caught),
         cmocka_unit_test(bugs_in_rounds_are_caught),
+        cmocka_unit_test(bugs_in_replication_are_caught),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

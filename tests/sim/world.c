@@ -1,10 +1,12 @@
 #include "tests/sim/world.h"
 
 #include "base/array.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 typedef struct appointment {
@@ -25,7 +27,7 @@ static struct {
     GW_ARRAY(tally) tallies;
 } world;
 
-void sim_begin(const char *program, uint64_t seed, bool narrates)
+static void begin(const char *program, uint64_t seed, bool narrates)
 {
     world.program = program;
     world.narrates = narrates;
@@ -127,8 +129,40 @@ void sim_tally(const char *what)
     sim_require_memory(GW_PUSH(world.tallies, (tally){what, 1}));
 }
 
-void sim_print_tallies(void)
+static void print_tallies(void)
 {
     for (size_t i = 0; i < world.tallies.count; i++)
         printf("%12" PRIu64 " %s\n", world.tallies.items[i].count, world.tallies.items[i].what);
+}
+
+static void raise_flag(const sim_timer *timer)
+{
+    *(bool *)timer->data = true;
+}
+
+void sim_run_for(uint32_t milliseconds)
+{
+    bool is_over = false;
+    sim_after(milliseconds, (sim_timer){.ring = raise_flag, .data = &is_over});
+    while (!is_over)
+        sim_advance();
+}
+
+int sim_run_seeds(int argc, char **argv, void (*run)(void))
+{
+    bool replays = argc == 3 && strcmp(argv[1], "--replay") == 0;
+    int64_t count = 1;
+    int64_t first = 1;
+    if (argc < 2 || argc > 3 || !(replays || gw_text_to_int(argv[1], 1, INT32_MAX, &count)) ||
+        (argc == 3 && !gw_text_to_int(argv[2], 0, INT64_MAX, &first))) {
+        fprintf(stderr, "usage: %s COUNT [FIRST] | --replay SEED\n", argv[0]);
+        return 2;
+    }
+    for (uint64_t i = 0; i < (uint64_t)count; i++) {
+        begin(argv[0], (uint64_t)first + i, replays);
+        run();
+        sim_tally("seeds passed");
+    }
+    print_tallies();
+    return EXIT_SUCCESS;
 }

@@ -6,8 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* `program` is for the command that replays a failure. With `narrates`, notes are printed. */
-void sim_begin(const char *program, uint64_t seed, bool narrates);
+/* A simulator's main.
+ *     COUNT [FIRST]   runs so many seeds, from FIRST or from 1, and stops at a failure
+ *     --replay SEED   runs one, and tells all that happens */
+int sim_run_seeds(int argc, char **argv, void (*run)(void));
 
 /* Roll once in a statement: compilers differ in the order of arguments, and a seed must not. */
 uint32_t sim_below(size_t limit);
@@ -27,6 +29,7 @@ typedef struct sim_timer {
 void sim_after(uint32_t milliseconds, sim_timer timer);
 /* Moves the clock to the next timer and rings it. False if there is none. */
 bool sim_advance(void);
+void sim_run_for(uint32_t milliseconds);
 
 void sim_note(const char *format, ...) GW_PRINTF(1, 2);
 
@@ -37,4 +40,3 @@ _Noreturn void sim_fail(const char *format, ...) GW_PRINTF(1, 2);
 
 /* Counts over all runs, to show that the rare things do happen. `what` must be a literal. */
 void sim_tally(const char *what);
-void sim_print_tallies(void);

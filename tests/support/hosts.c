@@ -1,5 +1,7 @@
 #include "tests/support/hosts.h"
 
+#include "tests/support/etcd.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -151,6 +153,43 @@ void deliver_packets(host from, host to)
 void remove_route(host from, host to)
 {
     run_on(from, "ip route add unreachable 192.0.2.%d", to);
+}
+
+static void set_firewall(host where, const char *coming, const char *going)
+{
+    command setting =
+        start_on(where,
+                 "nft 'flush ruleset; table ip test {"
+                 " chain in { type filter hook input priority 0; iif lo accept; %s; };"
+                 " chain out { type filter hook output priority 0; oif lo accept; %s; }; }'",
+                 coming, going);
+    if (finish_command(&setting) == 0)
+        return;
+    run_on(where, "nft --version"); /* a missing package is no reason to skip */
+    skip_because("the kernel has no nftables", output_of(&setting));
+}
+
+void cut_off(host where, bool spares_etcd)
+{
+    char coming[64] = "drop";
+    char going[64] = "drop";
+    if (spares_etcd) {
+        snprintf(coming, sizeof coming, "tcp sport != %d drop", etcd_port(0));
+        snprintf(going, sizeof going, "tcp dport != %d drop", etcd_port(0));
+    }
+    set_firewall(where, coming, going);
+}
+
+void lose_packets(host where, int percent)
+{
+    char rule[64];
+    snprintf(rule, sizeof rule, "numgen random mod 100 < %d drop", percent);
+    set_firewall(where, rule, "accept");
+}
+
+void remove_firewall(host where)
+{
+    run_on(where, "nft flush ruleset");
 }
 
 void throttle_after(host where, int bytes)

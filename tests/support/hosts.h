@@ -30,6 +30,12 @@ void drop_packets(host from, host to);
 void deliver_packets(host from, host to);
 void remove_route(host from, host to);
 
+/* With nftables, which the test is skipped without. Each replaces the host's last rule. The first
+ * drops all that it exchanges with the others, and the second that share of what comes to it. */
+void cut_off(host where, bool spares_etcd);
+void lose_packets(host where, int percent);
+void remove_firewall(host where);
+
 /* Lets `bytes` leave the host at full speed, and then only a trickle. Skips the test if the kernel
  * cannot. */
 void throttle_after(host where, int bytes);

@@ -13,7 +13,7 @@ typedef struct adopted {
 static struct {
     gw_node *node;
     gw_scope *scope;
-    adopted processes[16];
+    adopted processes[256];
     size_t count;
 } job;
 
@@ -86,7 +86,7 @@ static int stop(int stop_signal)
     return failures;
 }
 
-void leave_job(void)
+void leave_job_alone(void)
 {
     gw_scope *scope = job.scope;
     gw_node *node = job.node;
@@ -94,6 +94,11 @@ void leave_job(void)
     assert_ok(gw_scope_end(scope));
     job.node = NULL;
     assert_ok(gw_node_close(node));
+}
+
+void leave_job(void)
+{
+    leave_job_alone();
     int failures = stop(SIGTERM);
     failures += stop(0);
     stop(SIGKILL);

@@ -21,6 +21,9 @@ int serve_as_twin(const char *name, void (*offer)(gw_node *node));
 /* Fails unless the scope is sound and every member that still ran exits cleanly. */
 void leave_job(void);
 
+/* Only the test's own node leaves, and the processes stay for its next job. */
+void leave_job_alone(void);
+
 /* Kills what a test that failed or was skipped has left, so that the next one starts afresh. */
 int abandon_job(void **state);
 
