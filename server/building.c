@@ -18,9 +18,10 @@ gw_part *gw_part_build(gw_scope *scope, gw_registry *registry, gw_terms *terms,
                        const gw_part_origin *origin)
 {
     gw_value *past = origin->past;
-    size_t number = (size_t)origin->number;
+    size_t number = origin->number;
     if (number >= gw_part_count(terms))
-        gw_fail(scope, GW_ERR_INVALID, "it has no part %zu", number);
+        gw_fail(scope, GW_ERR_INVALID, "its parts are 0 to %zu, and not %zu",
+                gw_part_count(terms) - 1, number);
     int64_t steps = past ? gw_int_in(scope, past, "steps", 0, INT64_MAX / 2) : 0;
     gw_tensor *weights = gw_is_table(terms) ? NULL : gw_as_readable(scope, origin->weights);
     if (!past) /* what was saved comes back as it was */

@@ -4,7 +4,7 @@
 #include "server/registry.h"
 
 typedef struct gw_part_origin {
-    int64_t number;
+    size_t number;
     gw_value *weights;  /* nil for a table */
     gw_value *settings; /* may be nil */
     gw_value *past;     /* NULL for a new one */

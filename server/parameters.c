@@ -21,7 +21,7 @@ static gw_value *serve_open(gw_scope *scope, gw_args args, void *data)
     gw_value *past = args.count > 5 ? args.items[5] : NULL;
     gw_part *part =
         gw_part_build(scope, registry, terms,
-                      &(gw_part_origin){gw_int_arg(scope, args, 1, 0, INT64_MAX),
+                      &(gw_part_origin){(size_t)gw_int_arg(scope, args, 1, 0, INT64_MAX),
                                         gw_arg(scope, args, 2), gw_arg(scope, args, 3), past});
     if (part && !past)
         gw_order_seat_first(scope, part, gw_list_arg(scope, args, 4));

@@ -238,12 +238,13 @@ void gw_store_end_job(gw_node *head)
     store *state = gw_node_service(head, &store_service);
     gw_scope scope;
     gw_scope_init_on(&scope, head);
+    /* First, so that its own services know why the members leave. */
+    gw_notify(&scope, head->id, GW_NEWS_ENDED, GW_NO_ARGS);
     pthread_mutex_lock(&state->lock);
     if (!state->has_ended)
         broadcast(&scope, state, GW_NEWS_ENDED, GW_NO_ARGS);
     state->has_ended = true;
     pthread_mutex_unlock(&state->lock);
-    gw_notify(&scope, head->id, GW_NEWS_ENDED, GW_NO_ARGS);
     gw_scope_clear(&scope);
 }
 

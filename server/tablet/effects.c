@@ -10,7 +10,7 @@ static void open_part(gw_scope *scope, gw_tablet *tablet, gw_part *old, int64_t 
                       gw_args details)
 {
     gw_terms *terms = gw_terms_from_map(scope, gw_arg(scope, details, 0));
-    gw_part_origin origin = {number, gw_arg(scope, details, 1), gw_arg(scope, details, 2),
+    gw_part_origin origin = {(size_t)number, gw_arg(scope, details, 1), gw_arg(scope, details, 2),
                              gw_arg(scope, details, 3)};
     gw_part *part = terms ? gw_part_build(scope, &tablet->registry, terms, &origin) : NULL;
     if (!part)

@@ -131,7 +131,8 @@ static void revise_with(gw_scope *scope, steward *state, const wishes *asked)
     gw_shard_map *after = gw_shard_map_from_value(scope, gw_shard_map_to_value(scope, before));
     if (after)
         plan(scope, after, asked);
-    if (!after || !gw_ok(scope) || !differ(before, after))
+    /* When the job ends its servers all go, and nothing need follow them. */
+    if (!after || !gw_ok(scope) || !differ(before, after) || gw_job_has_ended(scope->node))
         return;
     after->version++;
     if (!gw_store_swap(scope, RECORD, record.revision, gw_shard_map_to_value(scope, after))) {
@@ -149,8 +150,7 @@ static gw_time revise(gw_scope *scope, void *data)
     wishes asked = state->wishes;
     state->wishes = (wishes){0};
     pthread_mutex_unlock(&state->lock);
-    if (!gw_job_has_ended(scope->node)) /* when the servers all go */
-        revise_with(scope, state, &asked);
+    revise_with(scope, state, &asked);
     clear_wishes(&asked);
     return GW_NEVER;
 }

@@ -88,7 +88,7 @@ class Tables(ServerTest):
             ("width must be", {"shape": [-1, 0]}),
             ("cannot be", {"shape": [-1]}),
             ("wire must be", {"wire": I64}),
-            ("expected 0 to 0", {"part": 1}),
+            ("its parts are 0 to 0", {"part": 1}),
         ]:
             with self.subTest(words), self.assert_fails(INVALID, words):
                 client.call(*opening(**mistake))
