@@ -4,9 +4,16 @@
 #include "cli/flags.h"
 #include "cli/process.h"
 #include "proto/store/membership.h"
+#include "train/atlas.h"
 
 /* A person is waiting, and the job is supposed to be there already. */
 enum { JOINING_MS = 3000, POLL_MS = 5 };
+
+/* The job is then under way, and a server that is missing may have died. */
+static bool has_tablets(gw_node *node)
+{
+    return gw_atlas_peek(node, gw_tablet_id(0, 1)).generation != 0;
+}
 
 /* In a script under `gradwire run` they may still be starting, and a worker would wait for them. */
 static void await_launched_servers(gw_node *node, const char *address)
@@ -20,7 +27,7 @@ static void await_launched_servers(gw_node *node, const char *address)
     gw_scope_init_on(&scope, node);
     gw_time limit = gw_deadline_after(GW_NODE_OPTIONS().timeout_ms);
     while (gw_node_count(node, GW_ROLE_SERVER) < servers && gw_now() < limit &&
-           gw_pool_pause(&scope, POLL_MS))
+           !has_tablets(node) && gw_pool_pause(&scope, POLL_MS))
         continue;
     gw_scope_clear(&scope);
 }

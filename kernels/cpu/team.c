@@ -37,6 +37,12 @@ static void prepare(void)
     pthread_once(&once, find_team);
 }
 
+int gw_cpu_team_size(void)
+{
+    prepare();
+    return team_size;
+}
+
 void gw_cpu_set_team_size(int threads)
 {
     prepare();

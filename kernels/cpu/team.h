@@ -15,5 +15,6 @@ void gw_cpu_share_out(size_t count, size_t cost, gw_range_work *work, void *data
 bool gw_cpu_team_lend(size_t cost);
 void gw_cpu_team_take_back(bool was_lent);
 
+int gw_cpu_team_size(void);
 /* Replaces GRADWIRE_THREADS, so that tests can compare. */
 void gw_cpu_set_team_size(int threads);

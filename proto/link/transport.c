@@ -386,6 +386,15 @@ gw_way gw_transport_way(const gw_transport *transport, uint32_t id)
     return gw_link_shares_memory(peer->route->connection) ? GW_WAY_MEMORY : GW_WAY_TCP;
 }
 
+size_t gw_transport_connections(const gw_transport *transport)
+{
+    size_t count = 0;
+    gw_dict_walk walk = {.dict = &transport->peers};
+    for (gw_dict_entry *entry; (entry = gw_dict_next(&walk));)
+        count += ((const gw_peer_state *)entry->value)->route != NULL;
+    return count;
+}
+
 bool gw_transport_is_drained(gw_transport *transport, bool probe)
 {
     bool drained = true;

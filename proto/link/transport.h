@@ -88,6 +88,9 @@ const char *gw_transport_trouble(const gw_transport *transport, uint32_t id);
 typedef enum gw_way { GW_WAY_MEMORY, GW_WAY_TCP, GW_WAY_RELAYED } gw_way;
 gw_way gw_transport_way(const gw_transport *transport, uint32_t id);
 
+/* With how many peers it has a connection. */
+size_t gw_transport_connections(const gw_transport *transport);
+
 /* Whether everything sent has been acknowledged. With `probe`, asks for what has not. */
 bool gw_transport_is_drained(gw_transport *transport, bool probe);
 

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "kernels/cpu/team.h"
 #include "proto/rpc/arrivals.h"
 #include "proto/rpc/call.h"
 #include "proto/rpc/events.h"
@@ -18,7 +19,9 @@ bool gw_offer(gw_node *node, const char *name, gw_function *function, void *data
     if (!offering)
         return gw_error_no_memory(error);
     *offering = (gw_offering){.function = function, .data = data, .mode = mode};
-    offering->pace.takes_turns = node->settings.functions_take_turns && !is_reserved(name);
+    bool has_lanes = mode == GW_RUN_IN_LANE || mode == GW_RUN_IN_CONTROL_LANE;
+    offering->pace.takes_turns = (node->settings.functions_take_turns && !is_reserved(name)) ||
+                                 (has_lanes && gw_cpu_team_size() <= 1);
     pthread_mutex_lock(&node->lock);
     bool is_taken = gw_dict_get(&node->functions, gw_text_key(name)) != NULL;
     bool is_added = !is_taken && gw_dict_put(&node->functions, gw_text_key(name), offering);

@@ -23,6 +23,7 @@ static gw_value *serve_counters(gw_scope *scope, gw_args args, void *unused)
     gw_add_counter(&counters, "round_trips", node->round_trips);
     gw_add_counter(&counters, "packets_sent", sent.packets);
     gw_add_counter(&counters, "bytes_sent", sent.bytes);
+    gw_add_counter(&counters, "connections", gw_transport_connections(node->transport));
     gw_add_counter(&counters, "queued_tasks", node->pool.queued);
     gw_add_counter(&counters, "running_tasks", node->pool.running);
     gw_add_counter(&counters, "threads", node->pool.threads.count);

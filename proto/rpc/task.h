@@ -29,7 +29,7 @@ typedef struct gw_timings {
 typedef struct gw_pace {
     int slowness;        /* up with each slow run, and down with each quick one */
     gw_timings *timings; /* NULL until one has run */
-    bool takes_turns;    /* with others, at a lock of the program's */
+    bool takes_turns;    /* with others, at a lock of the program's or on the process's one core */
 } gw_pace;
 
 struct gw_task {

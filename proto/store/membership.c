@@ -139,7 +139,8 @@ bool gw_membership_attach(gw_node *node, gw_error *error)
              gw_records_attach(node, error)));
 }
 
-static void ask_to_join(gw_scope *scope)
+/* Returns whether the job carries on without some of its servers. */
+static bool ask_to_join(gw_scope *scope)
 {
     gw_node *node = scope->node;
     const gw_settings *settings = &node->settings;
@@ -152,14 +153,15 @@ static void ask_to_join(gw_scope *scope)
                       GW_AS_CONTROL);
     /* Only now, so that the founder is a member before anyone else can ask to be. */
     if (!joining || !gw_node_start(node, &scope->error))
-        return;
+        return false;
     joining->is_unnamed = true;
-    gw_wait(scope, joining);
+    bool is_under_way = gw_kind_of(gw_wait(scope, joining)) == GW_BOOL;
     if (settings->is_heir && !settings->seeks_job && gw_ok(scope))
         gw_check_same_store(scope);
     if (!settings->is_founder)
         gw_error_locate(&scope->error, "cannot join the job at %s",
                         gw_address_format(&settings->join).text);
+    return is_under_way;
 }
 
 /* One that has come and gone since this node joined counts: it is not worth waiting for. */
@@ -175,14 +177,15 @@ static bool has_all(const gw_node *node, gw_role role, gw_error *missing)
     return true;
 }
 
-static void await_the_others(gw_scope *scope)
+static void await_the_others(gw_scope *scope, bool awaits_servers)
 {
     gw_node *node = scope->node;
     const membership *state = gw_node_service(node, &membership_service);
     pthread_mutex_lock(&node->lock);
     while (gw_ok(scope) && gw_node_can_reach_locked(node, node->head, &scope->error)) {
         gw_error missing = {0};
-        if (has_all(node, GW_ROLE_SERVER, &missing) && has_all(node, GW_ROLE_WORKER, &missing))
+        if ((!awaits_servers || has_all(node, GW_ROLE_SERVER, &missing)) &&
+            has_all(node, GW_ROLE_WORKER, &missing))
             break;
         if (state->job_has_ended)
             gw_fail(scope, GW_ERR_CLOSED, "the job ended before all its nodes had joined");
@@ -198,9 +201,9 @@ bool gw_membership_join(gw_node *node, gw_error *error)
     gw_scope_init_on(&scope, node);
     scope.has_deadline = true;
     scope.deadline = gw_deadline_after(node->settings.start_ms);
-    ask_to_join(&scope);
+    bool is_under_way = ask_to_join(&scope);
     if (node->settings.role == GW_ROLE_WORKER && !node->settings.is_restarted)
-        await_the_others(&scope);
+        await_the_others(&scope, !is_under_way);
     gw_scope_clear(&scope);
     return gw_ok(&scope) || gw_error_copy(error, &scope.error);
 }

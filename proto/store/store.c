@@ -16,7 +16,7 @@ typedef struct store {
     pthread_mutex_t lock; /* held while news goes out, so that all hear it in one order */
     GW_ARRAY(gw_member) live;
     GW_ARRAY(uint32_t) gone;
-    bool has_ended;
+    bool has_ended, has_lost_a_server;
 } store;
 
 static const gw_service store_service;
@@ -106,6 +106,8 @@ static gw_value *serve_join(gw_scope *scope, gw_args args, void *data)
     store *state = data;
     gw_node *node = scope->node;
     gw_member newcomer = read_newcomer(scope, args);
+    gw_value *under_way =
+        gw_bool(scope, true); /* so it is not to wait for a fixed count of servers */
     pthread_mutex_lock(&state->lock);
     if (!GW_RESERVE(state->live, 1))
         gw_scope_no_memory(scope);
@@ -120,8 +122,10 @@ static gw_value *serve_join(gw_scope *scope, gw_args args, void *data)
         if (newcomer.id != node->id)
             brief(scope, state, newcomer.id);
     }
+    bool is_under_way =
+        state->has_lost_a_server && (node->settings.replicas || node->settings.is_heir);
     pthread_mutex_unlock(&state->lock);
-    return NULL;
+    return is_under_way ? under_way : NULL;
 }
 
 void gw_store_strike_off(gw_node *head, uint32_t id, const char *why)
@@ -136,6 +140,7 @@ void gw_store_strike_off(gw_node *head, uint32_t id, const char *why)
     pthread_mutex_lock(&state->lock);
     for (size_t i = 0; i < state->live.count && is_settled && !was_member; i++) {
         was_member = state->live.items[i].id == id;
+        state->has_lost_a_server |= was_member && state->live.items[i].role == GW_ROLE_SERVER;
         if (was_member)
             GW_REMOVE_AT(state->live, i);
     }
@@ -189,6 +194,7 @@ void gw_store_inherit(gw_scope *scope, const gw_archived_job *job)
     bool *lives = gw_scope_allocate(scope, (size_t)job->reign.last_id + 1, sizeof *lives);
     pthread_mutex_lock(&state->lock);
     state->live.count = state->gone.count = 0;
+    state->has_lost_a_server = true;
     if (!GW_RESERVE(state->live, job->member_count) || !GW_RESERVE(state->gone, job->reign.last_id))
         gw_scope_no_memory(scope);
     for (size_t i = 0; i < job->member_count && gw_ok(scope); i++) {

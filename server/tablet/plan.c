@@ -1,7 +1,7 @@
 #include "server/tablet/plan.h"
 
-/* Few, since a push to a table is a call to each; and enough for 2, 3, 4 or 6 to share evenly. */
-enum { FEWEST_TABLETS = 12, TABLETS_A_SERVER = 2 };
+/* Few, since a push to a table is a call to each. */
+enum { FEWEST_TABLETS = 4, TABLETS_A_SERVER = 2 };
 
 bool gw_plan_make_tablets(gw_shard_map *map, size_t servers)
 {

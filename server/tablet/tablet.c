@@ -43,18 +43,29 @@ void gw_tablet_give_up(gw_tablet *tablet, const gw_error *why)
     gw_node_end(tablet->node, &fate);
 }
 
+static void give(const gw_held_answer *answer, const gw_error *instead)
+{
+    if (answer->request && instead)
+        answer->request->task.scope.error = *instead;
+    if (answer->request)
+        gw_request_finish(answer->request, answer->result);
+    else
+        gw_future_finish(answer->promise, instead ? NULL : answer->result,
+                         instead ? instead : answer->error);
+    gw_object_release(answer->promise);
+    gw_release(answer->result);
+    free(answer->error);
+}
+
 /* With the lock held. With an error, all of them get that. */
 static void release_answers(gw_tablet *tablet, const gw_error *error)
 {
     gw_time now = tablet->answers.count ? gw_now() : 0;
     size_t count = 0;
-    GW_EACH_OF (gw_held_answer, each, tablet->answers) {
+    GW_EACH_OF (const gw_held_answer, each, tablet->answers) {
         if (!error && !gw_replica_may_answer(&tablet->replica, each->index, now))
             break;
-        gw_future_finish(each->promise, error ? NULL : each->result, error ? error : each->error);
-        gw_object_release(each->promise);
-        gw_release(each->result);
-        free(each->error);
+        give(each, error);
         count++;
     }
     if (count)
@@ -183,25 +194,35 @@ uint64_t gw_tablet_commit(gw_tablet *tablet, uint32_t lesson)
     return index;
 }
 
-/* With the lock held. */
-static gw_value *hold_back(gw_scope *scope, gw_tablet *tablet, gw_value *result)
+/* False for lack of memory. */
+static bool defer_continuation(gw_scope *scope, gw_held_answer *held)
 {
-    gw_held_answer held = {.index = tablet->replica.last};
     if (!gw_ok(scope)) {
-        if (!(held.error = malloc(sizeof *held.error)))
-            return NULL;
-        *held.error = scope->error;
+        if (!(held->error = malloc(sizeof *held->error)))
+            return false;
+        *held->error = scope->error;
         scope->error.status = GW_OK;
-    } else {
-        held.result = result ? result : gw_nil(scope);
     }
-    held.promise = gw_promise(scope);
-    if (!held.promise || !GW_PUSH(tablet->answers, held)) {
-        free(held.error);
-        return gw_scope_no_memory(scope);
+    held->promise = gw_object_retain(gw_promise(scope));
+    gw_defer(scope, held->promise);
+    if (!held->promise)
+        free(held->error);
+    return held->promise != NULL;
+}
+
+/* With the lock held. A request is answered by the thread that reads the acknowledgement. */
+static void hold_back(gw_scope *scope, gw_tablet *tablet, gw_value *result)
+{
+    gw_held_answer held = {.index = tablet->replica.last,
+                           .result = result && gw_ok(scope) ? result : gw_nil(scope)};
+    bool is_request = scope->task.node != 0;
+    if (!GW_RESERVE(tablet->answers, 1) || (!is_request && !defer_continuation(scope, &held))) {
+        gw_scope_no_memory(scope);
+        return;
     }
     gw_keep(held.result);
-    return gw_defer(scope, gw_object_retain(held.promise));
+    held.request = is_request ? gw_request_defer(scope) : NULL;
+    tablet->answers.items[tablet->answers.count++] = held;
 }
 
 gw_value *gw_tablet_answer(gw_scope *scope, gw_tablet *tablet, gw_value *result, bool follows_all)
@@ -217,10 +238,11 @@ gw_value *gw_tablet_answer(gw_scope *scope, gw_tablet *tablet, gw_value *result,
     else if (!follows_all)
         return result;
     pthread_mutex_lock(&tablet->lock);
-    if (!gw_replica_may_answer(replica, replica->last, now))
-        result = hold_back(scope, tablet, result);
+    bool must_wait = !gw_replica_may_answer(replica, replica->last, now);
+    if (must_wait)
+        hold_back(scope, tablet, result);
     pthread_mutex_unlock(&tablet->lock);
-    return result;
+    return must_wait ? NULL : result;
 }
 
 bool gw_tablet_receive(gw_tablet *tablet, const gw_replica_message *message)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "proto/rpc/future.h"
+#include "proto/rpc/request.h"
 #include "server/registry.h"
 #include "server/tablet/replica.h"
 #include "server/tablet/writers.h"
@@ -11,9 +12,10 @@
 /* An answer that waits for a change to be acknowledged. */
 typedef struct gw_held_answer {
     uint64_t index;
-    gw_future *promise; /* held */
-    gw_value *result;   /* held */
-    gw_error *error;    /* in place of that */
+    gw_request *request; /* held; its scope has any error */
+    gw_future *promise;  /* held, in place of that, for a continuation */
+    gw_value *result;    /* held; NULL after an error */
+    gw_error *error;     /* a continuation's */
 } gw_held_answer;
 
 /* How far the primary has got with a learner's copy. Only its upkeep touches this. */
@@ -63,7 +65,8 @@ void gw_tablet_note_deed(gw_tablet *tablet, gw_deed deed);
 uint64_t gw_tablet_commit(gw_tablet *tablet, uint32_t lesson);
 
 /* For the end of a function or a continuation, with the scope that it was given. Commits, and holds
- * the result or the error back until the chain has that, or with `follows_all` all before it. */
+ * the result or the error back until the chain has that, or with `follows_all` all before it. The
+ * scope may be another thread's afterwards. */
 gw_value *gw_tablet_answer(gw_scope *scope, gw_tablet *tablet, gw_value *result, bool follows_all);
 
 /* A change, which the caller is then to bring about if this says so. */

@@ -49,6 +49,39 @@ static void the_first_failure_is_the_status_and_ends_the_rest(void **state)
     assert_int_equal(count_descendants(), 0);
 }
 
+static void what_fails_is_restarted_so_many_times_in_all(void **state)
+{
+    (void)state;
+    /* The second time, its fellow is long gone, and is not waited for. */
+    const char *twice = "sh -c 'fit_line && [ $GRADWIRE_RANK = 0 -o $GRADWIRE_RESTARTS = 2 ]'";
+    assert_int_equal(run("gradwire run --workers 2 --max-restarts 2 -- %s", twice), 0);
+    assert_contains(last_output(), "worker1 failed with status 1; restart 2 of 2");
+    assert_int_equal(run("gradwire run --workers 2 --max-restarts 1 -- %s", twice), 1);
+    assert_contains(last_output(), "worker1 failed with status 1; stopping the job");
+    assert_int_equal(count_descendants(), 0);
+}
+
+#define KILL_SERVER0                                                                               \
+    "kill -KILL $(gradwire call $GRADWIRE_JOIN gw.status --to server0 | grep -o \"pid[^,]*\" | "   \
+    "tr -dc 0-9)"
+
+static void with_replicas_a_dead_server_is_restarted_or_done_without(void **state)
+{
+    (void)state;
+    const char *script =
+        "sh -c 'fit_line && gradwire export $GRADWIRE_JOIN slope - >before && " KILL_SERVER0
+        " && gradwire export $GRADWIRE_JOIN slope - | cmp - before && fit_line'";
+    assert_int_equal(run("gradwire run --servers 2 --replicas 2 -- %s", script), 0);
+    assert_contains(last_output(),
+                    "server0 was killed by signal 9 (Killed); the other servers carry on");
+    assert_int_equal(run("gradwire run --servers 2 --replicas 2 --max-restarts 1 -- %s", script),
+                     0);
+    assert_contains(last_output(), "server0 was killed by signal 9 (Killed); restart 1 of 1");
+    assert_int_equal(run("gradwire run --servers 2 -- sh -c '" KILL_SERVER0 "; sleep 600'"),
+                     128 + SIGKILL);
+    assert_int_equal(count_descendants(), 0);
+}
+
 static void nothing_is_left_after_the_last_worker(void **state)
 {
     (void)state;
@@ -133,6 +166,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(output_is_prefixed_line_by_line_on_its_own_stream),
         cmocka_unit_test(the_first_failure_is_the_status_and_ends_the_rest),
+        cmocka_unit_test(what_fails_is_restarted_so_many_times_in_all),
+        cmocka_unit_test(with_replicas_a_dead_server_is_restarted_or_done_without),
         cmocka_unit_test(nothing_is_left_after_the_last_worker),
         cmocka_unit_test(nothing_is_left_after_a_signal),
         cmocka_unit_test(nothing_is_left_when_either_half_of_the_launcher_is_killed),

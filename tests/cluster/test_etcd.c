@@ -27,8 +27,7 @@ static void any_server_can_be_killed_and_nothing_is_lost_or_repeated(void **stat
     kill_in_turn(scope, servers, store, 4, false);
     stop_counting();
     assert_int_equal(run("gradwire status %s", store), 0);
-    assert_contains(last_output(),
-                    "12 tablets with --replicas 2: 0 short of copies, 0 on the move");
+    assert_contains(last_output(), "6 tablets with --replicas 2: 0 short of copies, 0 on the move");
     leave_job();
 }
 

@@ -22,28 +22,13 @@ static gw_scope *start_job(const char *silence_ms)
     return scope;
 }
 
-/* One that still reaches etcd must not get in first, and declare the rest dead. */
-static void cut_off_and_replace(gw_scope *scope, size_t victim, bool spares_etcd)
-{
-    host where = ALPHA + (host)victim;
-    server others[] = {servers[(victim + 1) % 3], servers[(victim + 2) % 3]};
-    cut_off(where, spares_etcd);
-    assert_eventually(is_settled(scope, others, 2));
-    assert_counting_goes_on();
-    remove_firewall(where);
-    assert_int_equal(finish_command(servers[victim].running), 1);
-    assert_contains(output_of(servers[victim].running), "declared dead");
-    servers[victim] = start_server(where, "--store %s", store);
-    assert_eventually(is_settled(scope, servers, 3));
-}
-
 static void a_server_that_is_cut_off_is_replaced(void **state)
 {
     (void)state;
     gw_scope *scope = start_job("2000");
-    cut_off_and_replace(scope, head_among(scope, servers, 3), true);
-    cut_off_and_replace(scope, (head_among(scope, servers, 3) + 1) % 3, true);
-    cut_off_and_replace(scope, head_among(scope, servers, 3), false);
+    cut_off_and_replace(scope, servers, store, head_among(scope, servers, 3), true);
+    cut_off_and_replace(scope, servers, store, (head_among(scope, servers, 3) + 1) % 3, true);
+    cut_off_and_replace(scope, servers, store, head_among(scope, servers, 3), false);
     stop_counting();
     leave_job();
 }

@@ -303,6 +303,7 @@ static void a_module_dies_with_its_server_but_its_weights_do_not(void **state)
 int main(void)
 {
     enter_sandbox();
+    setenv("GRADWIRE_TABLETS", "6", true);
     const struct CMUnitTest tests[] = {
         job_test(training_ends_with_the_same_bits_whatever_becomes_of_the_servers),
         counting_test(three_copies_outlive_two_deaths_at_once),

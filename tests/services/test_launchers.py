@@ -68,6 +68,20 @@ class Launchers(JobTest):
         mpirun = "mpirun --allow-run-as-root --oversubscribe -n 5"
         self.assert_trained(self.shell(f"{mpirun} gradwire serve --servers 2 -- fit_line"), 3)
 
+    def test_with_a_store_the_job_outlives_its_first_process(self):
+        script = """
+        etcd >etcd.log 2>&1 &
+        job=etcd://127.0.0.1:2379
+        srun -n 4 gradwire serve --servers 2 --store $job --replicas 2 --checkpoint saved -- \\
+            sh -c 'until [ -e go ]; do sleep 0.1; done; exec fit_line' &
+        until gradwire status $job 2>&1 | grep -q server1; do sleep 0.1; done
+        kill -KILL $(gradwire call $job gw.status --to server0 | grep -o 'pid[^,]*' | tr -dc 0-9)
+        touch go
+        wait $! || [ $? = 137 ]
+        """
+        self.assert_trained(self.shell(START_SLURM + script), 2)
+        self.assertIn("slope", self.gradwire("checkpoint", "inspect", "saved"))
+
     def test_the_batch_script_trains_and_saves(self):
         submit = f"sbatch --wait --output job.log {shlex.quote(str(SBATCH))} fit_line"
         self.assert_trained(self.shell(f"{START_SLURM}{submit} && cat job.log"), 4)

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
-enum { MOST_MEMBERS = 3 };
+enum { MOST_MEMBERS = 3, PORTS = LAST_ETCD_PORT + 1 - FIRST_ETCD_PORT };
 
 static struct {
     int number, count;
@@ -12,12 +12,12 @@ static struct {
     command *members[MOST_MEMBERS];
 } etcd;
 
-/* Below the range that connections take theirs from, and apart from other tests'. */
+/* Each test starts somewhere else. */
 static int free_port(void)
 {
     static int taken;
     for (;;) {
-        int port = 10000 + (getpid() * 37 + taken++) % 6000;
+        int port = FIRST_ETCD_PORT + (getpid() * 37 + taken++) % PORTS;
         struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
         int trial = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
         inet_pton(AF_INET, etcd.ip, &address.sin_addr);
@@ -25,13 +25,8 @@ static int free_port(void)
         close(trial);
         if (is_free)
             return port;
-        assert_true(taken < 6000);
+        assert_true(taken < PORTS);
     }
-}
-
-int etcd_port(int member)
-{
-    return etcd.ports[member];
 }
 
 command *etcd_member(int member)

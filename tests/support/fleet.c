@@ -73,3 +73,18 @@ void kill_in_turn(gw_scope *scope, server servers[3], const char *store, int rou
     }
     assert_eventually(is_settled(scope, servers, 3));
 }
+
+void cut_off_and_replace(gw_scope *scope, server servers[3], const char *store, size_t victim,
+                         bool spares_etcd)
+{
+    host where = ALPHA + (host)victim;
+    server others[] = {servers[(victim + 1) % 3], servers[(victim + 2) % 3]};
+    assert_eventually(is_settled(scope, servers, 3));
+    cut_off(where, spares_etcd);
+    assert_eventually(is_settled(scope, others, 2));
+    assert_counting_goes_on();
+    remove_firewall(where);
+    assert_int_equal(finish_command(servers[victim].running), 1);
+    assert_contains(output_of(servers[victim].running), "declared dead");
+    servers[victim] = start_server(where, "--store %s", store);
+}

@@ -23,3 +23,7 @@ size_t head_among(gw_scope *scope, const server *servers, size_t count);
  * another, so many times; at first and every third time it is the head. */
 void kill_in_turn(gw_scope *scope, server servers[3], const char *store, int rounds,
                   bool has_hosts);
+/* Likewise, on hosts. A victim that still reaches etcd must not get in first, and declare the rest
+ * dead. */
+void cut_off_and_replace(gw_scope *scope, server servers[3], const char *store, size_t victim,
+                         bool spares_etcd);

@@ -174,8 +174,8 @@ void cut_off(host where, bool spares_etcd)
     char coming[64] = "drop";
     char going[64] = "drop";
     if (spares_etcd) {
-        snprintf(coming, sizeof coming, "tcp sport != %d drop", etcd_port(0));
-        snprintf(going, sizeof going, "tcp dport != %d drop", etcd_port(0));
+        snprintf(coming, sizeof coming, "tcp sport != %d-%d drop", FIRST_ETCD_PORT, LAST_ETCD_PORT);
+        snprintf(going, sizeof going, "tcp dport != %d-%d drop", FIRST_ETCD_PORT, LAST_ETCD_PORT);
     }
     set_firewall(where, coming, going);
 }

@@ -13,7 +13,7 @@ typedef struct adopted {
 static struct {
     gw_node *node;
     gw_scope *scope;
-    adopted processes[256];
+    adopted processes[128];
     size_t count;
 } job;
 
