@@ -1,5 +1,6 @@
 # Three servers that stay, for workers with GRADWIRE_JOIN=servers-0.servers:7100. The key is as in
-# job.yaml. The label with a pod's index needs Kubernetes 1.28.
+# job.yaml. The label with a pod's index needs Kubernetes 1.28. For a job that outlives any pod, put
+# `set -- --store etcd://HOST:2379 --replicas 2` in place of the line with --join.
 apiVersion: v1
 kind: Service
 metadata:

@@ -20,7 +20,8 @@ int main(void)
 
     for (int i = 0; i < 200; i++) {
         gw_scope *step = gw_scope_nest(job, &GW_SCOPE_OPTIONS(.record_gradients = true));
-        gw_value *miss = gw_sub(step, gw_call(step, "server0", "gw.mul", GW_ARGS(x, slope)), y);
+        const char *server = gw_owner(step, slope);
+        gw_value *miss = gw_sub(step, gw_call(step, server, "gw.mul", GW_ARGS(x, slope)), y);
         gw_backward(step, gw_mean(step, gw_mul(step, miss, miss))); /* crosses the call */
         gw_optimizer_step(step, sgd);                               /* runs on the server */
         if (gw_scope_end(step) != GW_OK)                            /* one check, and no frees */

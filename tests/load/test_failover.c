@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-enum { ROUNDS = 100, ROUNDS_WITH_TROUBLE = 20 };
+enum { ROUNDS = 100 };
 
 static const char *store;
 static server servers[3];
@@ -34,7 +34,8 @@ static double finish_job(void)
 static void a_hundred_deaths_lose_nothing_and_pause_nobody_for_long(void **state)
 {
     (void)state;
-    kill_in_turn(start_job(false), servers, store, ROUNDS, false);
+    gw_scope *scope = start_job(false);
+    kill_in_turn(scope, servers, store, ROUNDS, false);
     assert_true(finish_job() < 800);
 }
 
@@ -59,7 +60,7 @@ static void nor_while_one_packet_in_twenty_is_lost(void **state)
     gw_scope *scope = start_job(true);
     for (host each = HOME; each <= GAMMA; each++)
         lose_packets(each, 5);
-    kill_in_turn(scope, servers, store, ROUNDS_WITH_TROUBLE, true);
+    kill_in_turn(scope, servers, store, ROUNDS, true);
     finish_job();
 }
 
@@ -69,7 +70,7 @@ static void nor_do_partitions(void **state)
     make_hosts();
     setenv("GRADWIRE_SILENCE_MS", "1500", true);
     gw_scope *scope = start_job(true);
-    for (size_t round = 0; round < ROUNDS_WITH_TROUBLE; round++)
+    for (size_t round = 0; round < ROUNDS; round++)
         cut_off_and_replace(scope, servers, store, (head_among(scope, servers, 3) + round % 3) % 3,
                             round % 2);
     finish_job();

@@ -105,7 +105,7 @@ static void write_names(host where)
 static void add_host(host where)
 {
     command *keeper = adopt_helper(start_command(
-        "exec unshare --net --mount --propagation private sh -c 'echo ready; exec sleep 600'"));
+        "exec unshare --net --mount --propagation private sh -c 'echo ready; exec sleep 3600'"));
     assert_eventually(*output_of(keeper));
     assert_string_equal(output_of(keeper), "ready\n");
     write_file(keeper->log, "", 0);
