@@ -159,15 +159,14 @@ static void add_child(launcher *self, gw_role role, int64_t rank)
     start_child(self, added);
 }
 
-/* At once, so that its rank is free and its tablets are taken over. */
-static void strike_off(const launcher *self, const child *ended, const char *fate)
+/* NULL if none of its rank has ever joined. */
+static const gw_member *member_for(const launcher *self, const child *ended)
 {
     gw_node *node = self->node;
     pthread_mutex_lock(&node->lock);
     const gw_member *member = gw_member_by_rank(&node->members, ended->role, (int)ended->rank);
     pthread_mutex_unlock(&node->lock);
-    if (member)
-        gw_store_strike_off(node, member->id, fate);
+    return member;
 }
 
 static void on_failure_of(launcher *self, child *ended, pid_t process, int status)
@@ -180,8 +179,9 @@ static void on_failure_of(launcher *self, child *ended, pid_t process, int statu
         snprintf(fate, sizeof fate, "it failed with status %d", WEXITSTATUS(status));
     const char *verb = fate + strlen("it ");
     bool restarts = self->stage == RUNNING && self->restarts < self->job->max_restarts;
-    bool is_covered = ended->role == GW_ROLE_SERVER && self->node->settings.replicas > 1 &&
-                      self->running[GW_ROLE_SERVER];
+    const gw_member *member = member_for(self, ended);
+    bool is_covered = member && ended->role == GW_ROLE_SERVER &&
+                      self->node->settings.replicas > 1 && self->running[GW_ROLE_SERVER];
     if (!restarts && !is_covered) {
         gw_complain("%s %s; stopping the job", ended->name, verb);
         stop(self, WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status),
@@ -189,7 +189,8 @@ static void on_failure_of(launcher *self, child *ended, pid_t process, int statu
         return;
     }
     kill(-process, SIGKILL); /* a script's children may be the node */
-    strike_off(self, ended, fate);
+    if (member)              /* at once, so that its rank is free and its tablets are taken over */
+        gw_store_strike_off(self->node, member->id, fate);
     if (!restarts) {
         gw_complain("%s %s; the other servers carry on", ended->name, verb);
         return;

@@ -360,7 +360,7 @@ static void mirror_push(gw_scope *scope, gw_part *part, gw_args details)
     gw_ticket ticket = {.member = (uint32_t)gw_int_arg(scope, details, 0, 1, UINT32_MAX),
                         .rank = (int)gw_int_arg(scope, details, 1, 0, INT_MAX),
                         .round = round_in(scope, details, 2)};
-    gw_value *gradient = gw_part_check(scope, part, gw_arg(scope, details, 3));
+    gw_value *gradient = gw_part_check_form(scope, part, gw_arg(scope, details, 3));
     errand *push = gradient ? malloc(sizeof *push) : NULL;
     if (!push) {
         gw_scope_no_memory(scope);

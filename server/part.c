@@ -109,6 +109,14 @@ gw_value *gw_part_check(gw_scope *scope, gw_part *part, gw_value *gradient)
     return gw_optimizer_accepts(scope, &settings, gradient) ? gradient : NULL;
 }
 
+gw_value *gw_part_check_form(gw_scope *scope, gw_part *part, gw_value *gradient)
+{
+    if (gw_kind_of(gradient) == GW_NIL)
+        return gradient;
+    gw_part_settings(scope, part, &(gw_optimizer_options){0});
+    return gw_ok(scope) ? part->type->check(scope, part, gradient) : NULL;
+}
+
 gw_value *gw_part_read(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
                        gw_reading reading)
 {

@@ -86,6 +86,8 @@ void gw_part_change(gw_scope *scope, gw_part *part, const char *setting, double 
 
 /* The type's, and that the optimizer takes such a gradient. Nil passes. */
 gw_value *gw_part_check(gw_scope *scope, gw_part *part, gw_value *gradient);
+/* For a copy, whose primary may have taken the gradient under other settings. */
+gw_value *gw_part_check_form(gw_scope *scope, gw_part *part, gw_value *gradient);
 /* The type's, for that member. */
 gw_value *gw_part_read(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
                        gw_reading reading);

@@ -47,6 +47,13 @@ foreach(source ${test_sources})
     endforeach()
 endforeach()
 
+# What a job does with its parameters holds with replicas too.
+foreach(name server/rounds client/modules client/optimizers io/import)
+    string(REPLACE "/" "_" target test_${name})
+    add_test(NAME ${name}/replicated COMMAND ${target})
+    set_tests_properties(${name}/replicated PROPERTIES TIMEOUT 900 ENVIRONMENT GRADWIRE_REPLICAS=2)
+endforeach()
+
 target_link_options(test_io_interruptions PRIVATE
                     LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=remove)
 

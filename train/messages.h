@@ -74,7 +74,7 @@ typedef enum gw_reading {
 /* (name): [description, seed, draws, whether it is training], or nil. */
 #define GW_MODULE_STATE "gw.module.state"
 
-/* (folder, tag, [node, ...], longest pause, [[name, id, least round, whether it is here], ...]):
+/* (folder, tag, [node, ...], longest pause, [[name, id, least round, [keeper here, ...]], ...]):
  * [[file, ...], [nil or [steps, settings, first settings, [piece, ...]], ...]] */
 #define GW_CHECKPOINT_WRITE "gw.checkpoint.write"
 /* (folder, file, [terms, settings, first settings, its shards when saved], piece, ...) */

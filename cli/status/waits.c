@@ -57,7 +57,8 @@ static bool has_name(gw_scope *scope, gw_args names, const char *name)
 static bool may_be_held_back(gw_scope *scope, const gw_value *call)
 {
     const char *function = gw_as_string(scope, gw_get(scope, call, "function"));
-    const char *const starts[] = {"gw.barrier", "gw.store.shutdown", "gw.parameter.pu"};
+    const char *const starts[] = {"gw.barrier", "gw.store.shutdown", "gw.parameter.pu",
+                                  "gw.tablet.pu"};
     for (size_t i = 0; i < GW_COUNT_OF(starts); i++) {
         if (strncmp(function, starts[i], strlen(starts[i])) == 0)
             return true;

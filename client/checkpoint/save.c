@@ -32,14 +32,16 @@ typedef struct plan {
 enum { MOST_ATTEMPTS = 8 };
 enum { STEPS, OPTIMIZER, FIRST_OPTIMIZER, PIECES };
 
-static bool is_on(const plan *self, const gw_terms *terms, int64_t node)
+/* Named, since a server may not know yet that it has stopped being a tablet's primary. */
+static gw_value *keepers_on(gw_scope *scope, const plan *self, const gw_terms *terms, int64_t node)
 {
+    gw_row ids = {.scope = scope};
     GW_EACH_OF (const uint32_t, id, terms->servers) {
         const keeper *known = gw_dict_get(&self->keepers, GW_KEY_OF(*id));
         if (known && known->node == node)
-            return true;
+            gw_row_add(&ids, gw_int(scope, *id));
     }
-    return false;
+    return gw_list(scope, gw_row_args(&ids));
 }
 
 static void add_writer(plan *self, uint32_t node)
@@ -130,11 +132,10 @@ static gw_args write_shares(gw_scope *scope, const plan *self, const char *folde
         gw_row subjects = {.scope = scope};
         for (size_t k = 0; k < self->count; k++) {
             const gw_terms *terms = self->parameters[k].terms;
-            gw_row_add(
-                &subjects,
-                gw_list(scope, GW_ARGS(gw_string(scope, terms->name), gw_int(scope, terms->id),
-                                       gw_int(scope, self->least_rounds[k]),
-                                       gw_bool(scope, is_on(self, terms, writer)))));
+            gw_row_add(&subjects, gw_list(scope, GW_ARGS(gw_string(scope, terms->name),
+                                                         gw_int(scope, terms->id),
+                                                         gw_int(scope, self->least_rounds[k]),
+                                                         keepers_on(scope, self, terms, writer))));
         }
         gw_batch_add(&calls, (uint32_t)writer, GW_ARGS(gw_list(scope, gw_row_args(&subjects))));
     }

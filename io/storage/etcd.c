@@ -320,10 +320,10 @@ static const char *operation_for(gw_scope *scope, const gw_etcd *etcd, const gw_
                           range, encoded(scope, change->value), change->lease);
 }
 
-gw_etcd_entry gw_etcd_swap(gw_scope *scope, gw_etcd *etcd, int64_t revision,
+gw_etcd_entry gw_etcd_swap(gw_scope *scope, gw_etcd *etcd, const char *key, int64_t revision,
                            const gw_etcd_change *changes, size_t count)
 {
-    const char *guard = range_of(scope, etcd, changes[0].key, false);
+    const char *guard = range_of(scope, etcd, key, false);
     const char *look = gw_scope_print(scope, "{\"request_range\":{%s}}", guard);
     const char *operations = look;
     for (size_t i = count; i-- > 0;)

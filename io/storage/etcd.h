@@ -39,9 +39,9 @@ typedef struct gw_etcd_change {
     int64_t lease;     /* if not 0, it goes when that ends */
 } gw_etcd_change;
 
-/* Makes the changes together if the first one's key has that revision. Either way it gives that key
- * as it then is. */
-gw_etcd_entry gw_etcd_swap(gw_scope *scope, gw_etcd *etcd, int64_t revision,
+/* Makes the changes together if the key has that revision. Either way it gives the key as it then
+ * is. */
+gw_etcd_entry gw_etcd_swap(gw_scope *scope, gw_etcd *etcd, const char *key, int64_t revision,
                            const gw_etcd_change *changes, size_t count);
 
 int64_t gw_etcd_grant_lease(gw_scope *scope, gw_etcd *etcd, int64_t seconds);

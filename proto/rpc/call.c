@@ -268,6 +268,8 @@ static bool notify(gw_scope *scope, uint32_t to, const char *function, gw_args a
     end_span(&sender, &span, &envelope, &message);
     post(&sender, to, function, message, NULL, haste);
     gw_scope_clear(&sender);
+    if (sender.error.status == GW_ERR_LIMIT)
+        gw_scope_fail_with(scope, &sender.error);
     return sender.error.status != GW_ERR_NO_MEMORY;
 }
 

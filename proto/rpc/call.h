@@ -43,8 +43,9 @@ void gw_call_aim(gw_scope *scope, gw_future *future, uint32_t to, gw_args args,
 void gw_call_one_way(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                      uint64_t keep);
 
-/* A one-way control call with no deadline or trace, for a function that runs in order. It does not
- * fail the scope, since a node that is gone needs no news, and is false only for lack of memory. */
+/* A one-way control call with no deadline or trace, for a function that runs in order. It fails
+ * the scope only if it is too large, since a node that is gone needs no news. It is false only for
+ * lack of memory. */
 bool gw_notify(gw_scope *scope, uint32_t to, const char *function, gw_args args);
 /* The same for one that somebody waits for, so that traces show it. */
 bool gw_notify_traced(gw_scope *scope, uint32_t to, const char *function, gw_args args);

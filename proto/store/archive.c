@@ -101,6 +101,8 @@ gw_archive *gw_archive_of(const gw_node *node)
 void gw_archive_note_outcome(gw_scope *scope)
 {
     gw_archive *archive = gw_archive_of(scope->node);
+    if (scope->error.status == GW_ERR_CLOSED) /* the trouble is this node's */
+        return;
     if (!gw_ok(scope) && !archive->is_away)
         gw_log_at(&scope->node->log, GW_LOG_WARNING,
                   "nobody can join or be declared dead until etcd is back: %s", scope->error.text);
@@ -140,7 +142,8 @@ static bool swap_in(gw_scope *scope, gw_reign next, gw_etcd_change *changes, siz
     for (bool goes_on = gw_ok(scope); goes_on;) {
         gw_scope attempt;
         gw_scope_init_child(&attempt, scope);
-        gw_etcd_entry head = gw_etcd_swap(&attempt, archive->etcd, next.revision, changes, count);
+        gw_etcd_entry head =
+            gw_etcd_swap(&attempt, archive->etcd, HEAD, next.revision, changes, count);
         bool is_ours = strcmp(head.value, changes[0].value) == 0;
         gw_archive_note_outcome(&attempt);
         gw_scope_clear(&attempt);
@@ -154,14 +157,10 @@ static bool swap_in(gw_scope *scope, gw_reign next, gw_etcd_change *changes, siz
     return false;
 }
 
-static void write_as_head(gw_scope *scope, gw_reign next, gw_etcd_change change)
+static void step_down(gw_scope *scope)
 {
-    if (swap_in(scope, next, (gw_etcd_change[]){{0}, change}, 2) || !gw_ok(scope))
-        return;
-    gw_error fate = {0};
-    gw_error_set(&fate, GW_ERR_CLOSED, "this node was declared dead, and must join anew");
-    gw_node_end(scope->node, &fate);
-    gw_scope_fail_with(scope, &fate);
+    gw_fail(scope, GW_ERR_CLOSED, "this node was declared dead, and must join anew");
+    gw_node_end(scope->node, &scope->error);
 }
 
 static int64_t write_with(gw_scope *scope, const char *key, gw_value *value, uint32_t id)
@@ -178,7 +177,9 @@ static int64_t write_with(gw_scope *scope, const char *key, gw_value *value, uin
                 key, strlen(text));
     gw_reign next = archive->reign;
     next.last_id = id > next.last_id ? id : next.last_id;
-    write_as_head(&writing, next, (gw_etcd_change){.key = key, .value = text});
+    gw_etcd_change changes[] = {{0}, {.key = key, .value = text}};
+    if (!swap_in(&writing, next, changes, GW_COUNT_OF(changes)) && gw_ok(&writing))
+        step_down(&writing);
     gw_scope_leave_child(&writing, scope, NULL);
     return gw_ok(scope) ? archive->reign.revision : 0;
 }
@@ -213,8 +214,10 @@ static void take_lease(gw_scope *scope)
     gw_archive *archive = gw_archive_of(scope->node);
     gw_etcd_change alive = {.key = ALIVE, .value = ""};
     alive.lease = gw_etcd_grant_lease(scope, archive->etcd, lease_seconds(scope->node));
-    gw_etcd_entries last = gw_etcd_list(scope, archive->etcd, ALIVE);
-    gw_etcd_swap(scope, archive->etcd, last.count ? last.items[0].revision : 0, &alive, 1);
+    int64_t revision = archive->reign.revision;
+    if (gw_etcd_swap(scope, archive->etcd, HEAD, revision, &alive, 1).revision != revision &&
+        gw_ok(scope))
+        step_down(scope);
     archive->lease = gw_ok(scope) ? alive.lease : 0;
 }
 

@@ -232,7 +232,17 @@ static int64_t count_entry(gw_scope *scope, gw_args ids)
     }
     int64_t entered = count ? ++*count : 0;
     pthread_mutex_unlock(&state->lock);
-    return entered;
+    return gw_ok(scope) ? entered : 0;
+}
+
+static bool has_lost_one(gw_node *node, const gw_value *ids)
+{
+    const gw_sequence *list = (const gw_sequence *)ids;
+    for (size_t i = 0; i < list->count; i++) {
+        if (gw_node_is_gone(node, (uint32_t)((const gw_scalar *)list->items[i])->integer))
+            return true;
+    }
+    return false;
 }
 
 static gw_value *enter(gw_scope *scope, gw_value *ids, uint32_t tag, gw_value *contribution)
@@ -245,7 +255,8 @@ static gw_value *enter(gw_scope *scope, gw_value *ids, uint32_t tag, gw_value *c
     call.has_deadline = true;
     gw_value *result = NULL;
     for (bool is_repeat = false;
-         !is_repeat || (entered && gw_head_may_have_moved(scope, &call, call.deadline));
+         !is_repeat || (entered && !gw_ok(&call) && !has_lost_one(call.node, ids) &&
+                        gw_head_may_have_moved(scope, &call, call.deadline));
          is_repeat = true) {
         gw_args args = GW_ARGS(
             [MEMBERS] = ids, [CONTRIBUTION] = contribution ? contribution : gw_nil(&call),

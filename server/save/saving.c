@@ -4,6 +4,7 @@
 #include "server/save/bundle.h"
 #include "server/save/cut.h"
 #include "train/messages.h"
+#include "train/parts.h"
 
 enum { LEAST_ALLOWANCE = 8 << 20, LARGEST_FILE = 64 << 20 };
 
@@ -12,6 +13,24 @@ static int by_number(const void *a, const void *b)
     size_t first = (*(gw_part *const *)a)->number;
     size_t second = (*(gw_part *const *)b)->number;
     return (first > second) - (first < second);
+}
+
+static gw_part_list parts_of(gw_scope *scope, gw_registry *registry, gw_value *target,
+                             gw_args keepers)
+{
+    gw_part_list all =
+        keepers.count ? gw_registry_find_primary(scope, registry, target) : (gw_part_list){0};
+    gw_part_list kept = {.items = all.items};
+    for (size_t i = 0; i < all.count; i++) {
+        gw_part *part = all.items[i];
+        bool is_asked_for = false;
+        for (size_t k = 0; k < keepers.count; k++)
+            is_asked_for |=
+                gw_as_int(scope, keepers.items[k]) == gw_server_of(part->terms, part->number);
+        if (is_asked_for)
+            kept.items[kept.count++] = part;
+    }
+    return kept;
 }
 
 static gw_cut read_cut(gw_scope *scope, gw_registry *registry, gw_args args)
@@ -27,8 +46,8 @@ static gw_cut read_cut(gw_scope *scope, gw_registry *registry, gw_args args)
         subject->name = gw_string_arg(scope, fields, 0);
         subject->least_round = gw_int_arg(scope, fields, 2, -1, INT64_MAX);
         subject->is_synchronous = subject->least_round >= 0;
-        if (gw_as_bool(scope, gw_arg(scope, fields, 3)))
-            subject->parts = gw_registry_find_primary(scope, registry, asked.items[cut.count]);
+        subject->parts =
+            parts_of(scope, registry, asked.items[cut.count], gw_list_arg(scope, fields, 3));
         if (subject->parts.count)
             qsort(subject->parts.items, subject->parts.count, sizeof(gw_part *), by_number);
     }

@@ -81,15 +81,29 @@ static bool preserve_for(gw_scope *scope, table *self, const gw_visit *visit)
     return gw_ok(scope);
 }
 
+/* A tablet's copies could not stop at the same row. So a visit there is refused whole, once the
+ * server is full, and may otherwise take it past that. */
+static bool fits_tablet(gw_scope *scope, const table *self, const gw_visit *visit)
+{
+    gw_access access = visit->visitor.access;
+    bool adds_rows = access == GW_SIGHTING || access == GW_ASSIGNING ||
+                     (access == GW_PREPARING && self->part.terms->admit_after <= 1);
+    if (adds_rows && !gw_quota_has_room(self->arena.quota, 1) && gw_visit_has_strangers(visit))
+        report(scope, self, GW_ERR_LIMIT, "a new row");
+    return gw_ok(scope);
+}
+
 static bool plan(gw_scope *scope, table *self, gw_access access, gw_value *packed, gw_visit *visit)
 {
-    *visit = (gw_visit){.visitor = {self->part.terms,
-                                    access,
-                                    self->steps,
-                                    {&self->arena, .may_exceed = access == GW_UPDATING}},
-                        .shards = self->shards};
+    *visit = (gw_visit){
+        .visitor = {self->part.terms,
+                    access,
+                    self->steps,
+                    {&self->arena, .may_exceed = access == GW_UPDATING || self->part.journal}},
+        .shards = self->shards};
     return gw_keys_read(scope, packed, &visit->keys) &&
-           gw_visit_plan(scope, visit, self->part.number);
+           gw_visit_plan(scope, visit, self->part.number) &&
+           (!self->part.journal || fits_tablet(scope, self, visit));
 }
 
 static gw_value *look_up(gw_scope *scope, gw_part *part, gw_value *keys, gw_reading reading)
@@ -139,7 +153,8 @@ static gw_value *check(gw_scope *scope, gw_part *part, gw_value *gradient)
     if (!gradient || !gw_sparse_keys(scope, gradient, &visit.keys) ||
         !plan(scope, self, GW_PREPARING, gw_sparse_raw_indices(scope, gradient), &visit))
         return NULL;
-    if (!has_ample_room(self, visit.keys.count) && preserve_for(scope, self, &visit))
+    if (!part->journal && !has_ample_room(self, visit.keys.count) &&
+        preserve_for(scope, self, &visit))
         report(scope, self, gw_visit_run(&visit), "a new row");
     return gw_ok(scope) ? gradient : NULL;
 }

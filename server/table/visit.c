@@ -94,12 +94,29 @@ static void update_row(updater *ready, const gw_rows *rows, uint32_t row, const 
     ready->loop(rows->width, update);
 }
 
+static gw_row_key key_at(const gw_visit *visit, size_t position)
+{
+    return (gw_row_key){visit->stops[position].hash,
+                        visit->keys.texts ? visit->keys.texts[position] : NULL};
+}
+
+bool gw_visit_has_strangers(const gw_visit *visit)
+{
+    bool has = false;
+    for (size_t i = 0; i < visit->keys.count && !has; i++) {
+        gw_shard *shard = visit->stops[i].shard;
+        pthread_mutex_lock(&shard->lock);
+        has = gw_rows_find(&shard->admitted.rows, key_at(visit, i)) == GW_NO_ROW;
+        pthread_mutex_unlock(&shard->lock);
+    }
+    return has;
+}
+
 static void visit_key(const gw_visit *visit, gw_visitor *visitor, updater *ready, size_t position)
 {
     gw_shard *shard = visit->stops[position].shard;
     const gw_rows *rows = &shard->admitted.rows;
-    gw_row_key key = {visit->stops[position].hash,
-                      visit->keys.texts ? visit->keys.texts[position] : NULL};
+    gw_row_key key = key_at(visit, position);
     if (visit->given) {
         gw_shard_set(shard, visitor, key, visit->given, position);
         return;

@@ -30,5 +30,8 @@ typedef struct gw_visit {
  */
 bool gw_visit_plan(gw_scope *scope, gw_visit *visit, size_t part);
 
+/* Whether any of its keys has no row. */
+bool gw_visit_has_strangers(const gw_visit *visit);
+
 /* Gives the supply's trouble, with which it stops early. */
 gw_status gw_visit_run(gw_visit *visit);

@@ -36,7 +36,7 @@ static void change_part(gw_scope *scope, gw_part *part, gw_effect kind, gw_args 
     if (!first)
         return;
     if (kind == GW_EFFECT_APPLY)
-        gw_part_apply(scope, part, gw_part_check(scope, part, first));
+        gw_part_apply(scope, part, gw_part_check_form(scope, part, first));
     else if (kind == GW_EFFECT_LOOK)
         part->type->read(scope, part, first, GW_USING);
     else if (kind == GW_EFFECT_EQUIP)

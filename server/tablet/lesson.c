@@ -44,25 +44,32 @@ static void begin(gw_tablet *tablet)
     note_writers(tablet);
 }
 
-/* Returns roughly its size. */
+/* Returns roughly its size. Without memory for a shard it gives SIZE_MAX, and stays at that one. */
 static size_t note_piece(gw_lesson *lesson)
 {
     gw_part *part = lesson->parts.items[lesson->part];
-    size_t piece = lesson->piece++;
-    size_t shards = gw_is_table(part->terms) ? part->pieces : 0;
-    if (piece == shards || part->is_deleted) {
+    size_t shards = gw_is_table(part->terms) && !part->is_deleted ? part->pieces : 0;
+    size_t size = sizeof *part;
+    gw_scope capturing;
+    gw_scope_init(&capturing, NULL, NULL);
+    if (shards && lesson->piece) {
+        size_t index = lesson->piece - 1;
+        gw_value *shard = part->type->capture(&capturing, part, index);
+        size += part->type->weigh(part, index);
+        if (shard)
+            GW_NOTE(part, GW_EFFECT_SHARD, GW_ARGS(gw_int(notes, (int64_t)index), shard));
+    } else if (!part->is_deleted) {
+        size += shards ? 0 : part->type->weigh(part, 0);
+        gw_part_note_whole(part);
+    }
+    gw_scope_clear(&capturing);
+    if (!gw_ok(&capturing))
+        return SIZE_MAX;
+    if (lesson->piece++ >= shards) {
         lesson->part++;
         lesson->piece = 0;
     }
-    if (part->is_deleted)
-        return 0;
-    if (piece)
-        GW_NOTE(part, GW_EFFECT_SHARD,
-                GW_ARGS(gw_int(notes, (int64_t)piece - 1),
-                        part->type->capture(notes, part, piece - 1)));
-    else
-        gw_part_note_whole(part);
-    return sizeof *part + (piece || !shards ? part->type->weigh(part, piece - !!piece) : 0);
+    return size;
 }
 
 static void send_more(gw_tablet *tablet)
@@ -71,8 +78,8 @@ static void send_more(gw_tablet *tablet)
     if (!lesson->since)
         begin(tablet);
     for (size_t bytes = 0; bytes < BYTES_AT_ONCE && lesson->part < lesson->parts.count;)
-        bytes += note_piece(lesson);
-    if (lesson->since)
+        bytes += gw_smaller(note_piece(lesson), BYTES_AT_ONCE);
+    if (lesson->since && (tablet->journal.effects.count || lesson->part == lesson->parts.count))
         lesson->awaited = gw_tablet_commit(tablet, lesson->since);
 }
 

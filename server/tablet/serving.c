@@ -7,6 +7,7 @@
 
 /* A chain that has stopped acknowledging holds up its callers past either. */
 enum { MOST_UNACKED_BYTES = 16 << 20, MOST_UNACKED_CHANGES = 4096 };
+enum { MOST_ARGUMENTS = 16384 }; /* so that its effects fit one message */
 enum { SEQUENCE = 2, FLOOR, OWN_ARGUMENTS };
 
 typedef struct offer {
@@ -29,7 +30,7 @@ static bool await_opening(gw_scope *scope, gw_tablet *tablet, uint32_t term)
 {
     gw_journal *journal = &tablet->journal;
     for (;;) {
-        if (!journal->is_primary || tablet->replica.chain.term != term)
+        if (!journal->is_primary || tablet->is_retired || tablet->replica.chain.term != term)
             gw_explain_not_primary(&scope->error, tablet);
         else if (journal->is_open && has_room(tablet))
             return true;
@@ -85,6 +86,10 @@ static gw_value *serve(gw_scope *scope, gw_args args, void *data)
     const offer *self = data;
     gw_deed deed = {gw_request_of(scope)->from, gw_int_arg(scope, args, SEQUENCE, 1, INT64_MAX),
                     gw_int_arg(scope, args, FLOOR, 0, INT64_MAX), false};
+    if (args.count > MOST_ARGUMENTS)
+        return gw_fail(scope, GW_ERR_LIMIT,
+                       "a call to a tablet has at most %d arguments, which is some 4,000 parts",
+                       MOST_ARGUMENTS);
     gw_chain chain;
     gw_tablet *tablet = gw_tablets_lock(scope, self->tablets, args, &chain);
     if (!tablet || !await_opening(scope, tablet, chain.term))

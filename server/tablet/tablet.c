@@ -89,6 +89,8 @@ static void act(gw_tablet *tablet)
         else
             gw_notify_promptly(&scope, message.to, GW_CHAIN_ACK,
                                GW_ARGS(number, gw_int(&scope, message.epoch), index));
+        if (scope.error.status == GW_ERR_LIMIT) /* the next primary gets its calls one by one */
+            gw_tablet_give_up(tablet, &scope.error);
         gw_scope_clear(&scope);
     }
     release_answers(tablet, NULL);
@@ -113,7 +115,7 @@ static gw_part_list list_parts(gw_scope *scope, gw_tablet *tablet)
     return parts;
 }
 
-void gw_tablet_dismiss(gw_tablet *tablet)
+static void dismiss_all(gw_tablet *tablet)
 {
     gw_error error = {0};
     gw_explain_not_primary(&error, tablet);
@@ -126,6 +128,13 @@ void gw_tablet_dismiss(gw_tablet *tablet)
     for (size_t i = 0; i < parts.count; i++)
         gw_order_dismiss(parts.items[i], &error);
     gw_scope_clear(&scope);
+}
+
+void gw_tablet_retire(gw_tablet *tablet)
+{
+    tablet->is_retired = true;
+    tablet->journal.is_open = false;
+    dismiss_all(tablet);
 }
 
 static void throw_copy_away(gw_tablet *tablet)
@@ -147,11 +156,11 @@ void gw_tablet_adopt(gw_tablet *tablet, const gw_chain *chain)
         return;
     bool is_new_term = chain->term != replica->chain.term;
     if (is_new_term && journal->is_primary)
-        gw_tablet_dismiss(tablet);
+        dismiss_all(tablet);
     pthread_mutex_lock(&tablet->lock);
     bool starts_over = gw_replica_adopt(replica, chain);
     bool is_primary = gw_replica_is_primary(replica);
-    journal->is_open = gw_replica_is_open(replica);
+    journal->is_open = gw_replica_is_open(replica) && !tablet->is_retired;
     act(tablet);
     pthread_mutex_unlock(&tablet->lock);
     if (starts_over)

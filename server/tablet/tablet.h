@@ -34,6 +34,7 @@ typedef struct gw_tablet {
     uint32_t number;
     gw_registry registry;
     gw_writers writers; /* under the journal's lock */
+    bool is_retired;    /* likewise */
 
     gw_lesson lesson;
     uint32_t reported_epoch; /* likewise the upkeep's */
@@ -54,8 +55,9 @@ void gw_tablet_clear(gw_tablet *tablet);
 
 /* One that is not later than its own is ignored. */
 void gw_tablet_adopt(gw_tablet *tablet, const gw_chain *chain);
-/* Fails all that waits here, for its callers to send to the next primary. */
-void gw_tablet_dismiss(gw_tablet *tablet);
+/* For a node that closes: fails all that waits here or comes later, for its callers to send to the
+ * next primary. It still serves as a copy. */
+void gw_tablet_retire(gw_tablet *tablet);
 void gw_explain_not_primary(gw_error *error, const gw_tablet *tablet);
 
 void gw_tablet_note_deed(gw_tablet *tablet, gw_deed deed);

@@ -103,7 +103,7 @@ static gw_time look_after(gw_tablet *tablet, const gw_chain *latest, bool is_clo
         pthread_mutex_lock(&tablet->journal.lock);
         gw_tablet_adopt(tablet, latest);
         if (is_closing) /* which waits for these, while the next primary waits for its end */
-            gw_tablet_dismiss(tablet);
+            gw_tablet_retire(tablet);
         pthread_mutex_unlock(&tablet->journal.lock);
     }
     gw_replica seen = glimpse(tablet);

@@ -71,15 +71,25 @@ static void a_head_that_was_paused_is_fenced_off(void **state)
     (void)state;
     setenv("GRADWIRE_SILENCE_MS", "2000", true);
     gw_scope *scope = start_job(1);
+    const char *endpoint = store + strlen("etcd://");
     start_counting(store);
     unsetenv("GRADWIRE_SILENCE_MS");
     assert_eventually(is_settled(scope, servers, 3));
     kill(servers[0].running->process, SIGSTOP);
     assert_eventually(is_settled(scope, servers + 1, 2));
     assert_counting_goes_on();
+    /* As if the pause had outlasted its lease, which it then must not take anew. */
+    assert_int_equal(run("for id in $(etcdctl --endpoints %s lease list | tail -n +2); do etcdctl "
+                         "--endpoints %s lease revoke $id; done",
+                         endpoint, endpoint),
+                     0);
+    assert_eventually(
+        run("etcdctl --endpoints %s get /gradwire/default/alive | grep -q .", endpoint) == 0);
     kill(servers[0].running->process, SIGCONT);
     assert_int_equal(finish_command(servers[0].running), 1);
     assert_contains(output_of(servers[0].running), "declared dead");
+    assert_int_equal(
+        run("etcdctl --endpoints %s get /gradwire/default/alive | grep -q .", endpoint), 0);
     assert_counting_goes_on();
     stop_counting();
     leave_job();
@@ -110,6 +120,9 @@ static void records_and_barriers_outlast_the_head(void **state)
     pthread_join(waiter, &result);
     assert_non_null(result);
     assert_ok(gw_node_close(other));
+    gw_scope *patient = gw_scope_nest(scope, &GW_SCOPE_OPTIONS(.timeout_ms = GW_TIMEOUT_NONE));
+    gw_barrier(patient, WORDS(patient, "tester", "other"));
+    assert_error(gw_scope_end(patient), GW_ERR_PEER_LOST, "other is gone");
 
     assert_string_equal(gw_as_string(scope, gw_metadata(scope)), "épreuve \"1\"");
     assert_same(scope, gw_fetch(scope, gw_parameter(scope, "w", NULL)), VECTOR(scope, 1, 2));

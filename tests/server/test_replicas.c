@@ -266,6 +266,71 @@ static void workers_come_and_go_around_a_failover(void **state)
     leave_job();
 }
 
+static void a_copy_takes_a_push_that_waited_while_the_settings_changed(void **state)
+{
+    (void)state;
+    gw_scope *scope = start_job(2, 2);
+    gw_node *slow = joined(&GW_NODE_OPTIONS(.join = gw_node_address(scope->node), .name = "slow"));
+    gw_optimizer *adagrad = gw_optimizer_create(scope, &GW_ADAGRAD());
+    gw_value *w =
+        gw_parameter(scope, "w",
+                     &GW_PARAMETER_OPTIONS(.init = gw_zeros(scope, GW_F64, GW_SHAPE(2, 1)),
+                                           .optimizer = adagrad, .consistency = GW_SYNCHRONOUS,
+                                           .members = WORDS(scope, "tester", "slow")));
+    gw_value *sparse = gw_sparse(scope, 2, IDS(scope, 1), DOUBLES(scope, GW_SHAPE(1, 1), 1));
+    gw_push(scope, w, sparse);
+    gw_future *waiting = gw_push_async(scope, w, sparse);
+    gw_optimizer_set(scope, adagrad, "weight_decay", 0.1); /* which takes no sparse gradient */
+    assert_ok(gw_node_close(slow));
+    gw_wait(scope, waiting);
+    gw_fetch(scope, w);
+    assert_true(is_settled(scope, servers, 2));
+    leave_job();
+}
+
+static void a_full_primary_refuses_rows_whole_and_so_stays_like_its_copy(void **state)
+{
+    (void)state;
+    enum { WIDTH = 256, BATCH = 300 };
+    gw_scope *scope = enter_job(GW_NODE_OPTIONS(.replicas = 2));
+    servers[0] = start_server(HOME, "--join %s --memory-mib 2", gw_node_address(scope->node));
+    servers[1] = add(scope);
+    gw_value *table = gw_table(
+        scope, "t",
+        &GW_TABLE_OPTIONS(.width = WIDTH, .server = servers[0].name, .optimizer = sgd(scope, 1)));
+    int64_t taken = 0;
+    for (gw_status status = GW_OK; status == GW_OK; taken += status == GW_OK ? BATCH : 0) {
+        assert_true(taken < 10000);
+        gw_scope *batch = gw_scope_nest(scope, NULL);
+        push_rows(batch, table, ids_from(batch, taken, BATCH), WIDTH, 1);
+        status = gw_scope_end(batch);
+    }
+    assert_contains(gw_last_error(), "the server is full");
+    assert_fails(GW_ERR_LIMIT, "the server is full",
+                 gw_lookup(trial, table, ids_from(trial, taken - 1, BATCH), NULL));
+    push_rows(scope, table, ids_from(scope, 0, taken), WIDTH, 1);
+    assert_int_equal(rows_in(scope, table), taken);
+    kill_server(&servers[0]);
+    assert_int_equal(rows_in(scope, table), taken);
+    leave_job();
+}
+
+static void a_server_that_is_told_to_stop_is_failed_over_from(void **state)
+{
+    (void)state;
+    gw_scope *scope = start_job(2, 3);
+    start_counting(gw_node_address(scope->node));
+    for (size_t i = 0; i < 3; i++) {
+        assert_eventually(is_settled(scope, servers, 3));
+        kill(servers[i].running->process, SIGTERM);
+        assert_int_equal(finish_command(servers[i].running), 0);
+        servers[i] = add(scope);
+        assert_counting_goes_on();
+    }
+    stop_counting();
+    leave_job();
+}
+
 static gw_value *scale(gw_scope *scope, gw_value *weights, gw_args inputs, void *unused)
 {
     (void)unused;
@@ -313,6 +378,9 @@ int main(void)
         job_test(a_save_that_a_failover_interrupts_starts_again),
         job_test(a_primary_is_of_no_use_while_its_copy_may_have_taken_over),
         job_test(workers_come_and_go_around_a_failover),
+        job_test(a_copy_takes_a_push_that_waited_while_the_settings_changed),
+        job_test(a_full_primary_refuses_rows_whole_and_so_stays_like_its_copy),
+        counting_test(a_server_that_is_told_to_stop_is_failed_over_from),
         job_test(a_module_dies_with_its_server_but_its_weights_do_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
