@@ -18,6 +18,7 @@
 enum {
     STOPPING_GRACE_MS = 2000,   /* from being told to stop to being killed */
     FINISHING_GRACE_MS = 15000, /* for servers to exit after the last worker */
+    LOOK_MS = 250,
     STREAMS = 2,
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
@@ -27,6 +28,7 @@ enum {
 typedef struct child {
     gw_role role;
     int64_t rank, restarts;
+    uint32_t former_id; /* the node that it was before its restart */
     char name[32];
     pid_t process; /* 0 once it is reaped */
     gw_relay streams[STREAMS];
@@ -200,6 +202,7 @@ static void on_failure_of(launcher *self, child *ended, pid_t process, int statu
     for (size_t i = 0; i < STREAMS; i++)
         gw_relay_close(&ended->streams[i], &self->console);
     ended->restarts++;
+    ended->former_id = member ? member->id : 0;
     start_child(self, ended);
 }
 
@@ -268,6 +271,22 @@ static void act_on_signals(launcher *self)
     }
 }
 
+/* One that was only paused, or stuck, would keep its restart waiting. */
+static void kill_those_declared_dead(const launcher *self)
+{
+    for (const child *each = self->children; each < self->children + self->started; each++) {
+        const gw_member *member =
+            each->process && each->role == GW_ROLE_SERVER ? member_for(self, each) : NULL;
+        if (!member || member->id == each->former_id || !gw_node_is_gone(self->node, member->id))
+            continue;
+        pthread_mutex_lock(&self->node->lock);
+        bool has_left = !member->why_gone || strcmp(member->why_gone, GW_LEFT) == 0;
+        pthread_mutex_unlock(&self->node->lock);
+        if (!has_left)
+            kill(-each->process, SIGKILL);
+    }
+}
+
 static void watch(launcher *self, struct pollfd *ready)
 {
     size_t streams = self->started * STREAMS;
@@ -285,7 +304,9 @@ static void watch(launcher *self, struct pollfd *ready)
         ready[streams + 1] = (struct pollfd){self->console.interruption, POLLIN, 0};
         ready[streams + 2] =
             (struct pollfd){self->stage <= SAVING ? gw_keeper_ended(self->keeper) : -1, POLLIN, 0};
-        poll(ready, streams + 3, left == INT64_MAX ? -1 : (int)left);
+        bool outlives_servers =
+            self->stage == RUNNING && (self->job->max_restarts || self->job->replicas > 1);
+        poll(ready, streams + 3, outlives_servers ? LOOK_MS : left == INT64_MAX ? -1 : (int)left);
         for (size_t i = 0; i < streams; i++) {
             if (ready[i].revents)
                 gw_relay_pump(&self->children[i / STREAMS].streams[i % STREAMS], &self->console);
@@ -293,6 +314,8 @@ static void watch(launcher *self, struct pollfd *ready)
         if (ready[streams + 2].revents)
             on_keeper_ended(self);
         act_on_signals(self);
+        if (outlives_servers && self->stage == RUNNING)
+            kill_those_declared_dead(self);
         if (self->console.is_broken)
             stop(self, EXIT_SIGNALLED + SIGPIPE, SIGTERM);
     }

@@ -13,14 +13,15 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* The store's records. A signal may come to any server, so all need [folder, keep, longest pause].
+/* The store's records. A signal may come to any server, so all need [folder, keep, longest pause,
+ * period].
  */
 #define PLAN "checkpoint/plan"
 #define RESTORED "checkpoint/restored"
 #define LAST_SAVER "checkpoint/last_saver"
 #define STOP_LOCK "stopping"
 
-enum { POLL_MS = 10, NEWS_MS = 1000, CLOSING_MS = 1000 };
+enum { POLL_MS = 10, HEAD_POLL_MS = 250, NEWS_MS = 1000, CLOSING_MS = 1000 };
 
 struct gw_keeper {
     gw_scope scope; /* holds the node, and the folder's URI */
@@ -157,7 +158,8 @@ static bool restore(gw_keeper *self)
 static gw_value *plan_of(gw_scope *scope, const gw_keeping *keeping)
 {
     return gw_list(scope, GW_ARGS(gw_string(scope, keeping->folder), gw_int(scope, keeping->keep),
-                                  gw_int(scope, 1000 * keeping->longest_pause_seconds)));
+                                  gw_int(scope, 1000 * keeping->longest_pause_seconds),
+                                  gw_int(scope, 1000 * keeping->every_seconds)));
 }
 
 /* A job that has nothing yet would only push older checkpoints out. */
@@ -194,16 +196,13 @@ static bool save_at_end(gw_keeper *self)
         scope.error.status == GW_ERR_CLOSED || scope.error.status == GW_ERR_PEER_LOST;
     if (has_lost_job && (!is_due || saver_before))
         scope.error.status = GW_OK;
+    gw_error_locate(&scope.error, "the last save failed");
     return report(&scope);
 }
 
 /* False once it is asked to end. */
-static bool await_period(gw_keeper *self)
+static bool await_time(gw_keeper *self, gw_time due)
 {
-    const gw_keeping *keeping = &self->keeping;
-    gw_time due = keeping->folder && keeping->every_seconds
-                      ? gw_deadline_after(1000 * keeping->every_seconds)
-                      : GW_NEVER;
     pthread_mutex_lock(&self->lock);
     while (!self->is_asked_to_end && gw_condition_wait(&self->asked, &self->lock, due))
         continue;
@@ -212,16 +211,46 @@ static bool await_period(gw_keeper *self)
     return goes_on;
 }
 
+static void save_by_own_plan(gw_keeper *self)
+{
+    const gw_keeping *keeping = &self->keeping;
+    bool has_period = keeping->folder && keeping->every_seconds;
+    while (await_time(self,
+                      has_period ? gw_deadline_after(1000 * keeping->every_seconds) : GW_NEVER)) {
+        gw_scope scope;
+        gw_scope_init_child(&scope, &self->scope);
+        save(&scope, plan_of(&scope, keeping));
+        report(&scope);
+    }
+}
+
+/* So that the job is saved once a period, whichever servers were given the plan or have died. */
+static void save_while_head(gw_keeper *self)
+{
+    for (gw_time last = gw_now(); await_time(self, gw_deadline_after(HEAD_POLL_MS));) {
+        if (!gw_node_is_head(self->scope.node))
+            continue;
+        gw_scope scope;
+        gw_scope_init_child(&scope, &self->scope);
+        gw_stored plan = gw_store_get(&scope, PLAN);
+        int64_t period_ms =
+            plan.revision ? gw_int_arg(&scope, gw_items(&scope, plan.value), 3, 0, INT64_MAX) : 0;
+        if (period_ms && gw_now() >= gw_later_by(last, period_ms)) {
+            save(&scope, plan.value);
+            last = gw_now();
+            report(&scope);
+        } else {
+            gw_scope_clear(&scope);
+        }
+    }
+}
+
 static void *keep(void *data)
 {
     gw_keeper *self = data;
     self->has_failed = self->keeping.restore && !restore(self);
-    while (!self->has_failed && await_period(self)) {
-        gw_scope scope;
-        gw_scope_init_child(&scope, &self->scope);
-        save(&scope, plan_of(&scope, &self->keeping));
-        report(&scope);
-    }
+    if (!self->has_failed)
+        (self->scope.node->settings.is_heir ? save_while_head : save_by_own_plan)(self);
     pthread_mutex_lock(&self->lock);
     bool saves = self->saves_at_end && !self->gives_up_restore;
     pthread_mutex_unlock(&self->lock);

@@ -141,7 +141,7 @@ int gw_command_serve(int argc, char **argv)
         {0},
     };
     const gw_usage usage = {
-        .synopsis = "--listen HOST:PORT [--join HOST:PORT | --store URI] [OPTION...]\n"
+        .synopsis = "--listen HOST:PORT [--join HOST:PORT] [--store URI] [OPTION...]\n"
                     "       gradwire serve [--servers N] [OPTION...] -- PROGRAM [ARGUMENT...]",
         .summary =
             "Keeps parameters and runs ops for workers that come and go, until it is stopped.\n"

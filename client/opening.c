@@ -77,6 +77,17 @@ static bool create(gw_scope *scope, const request *asked, gw_listing last)
     return ours.revision != 0;
 }
 
+/* Where processes come back by themselves, starting afresh would soon be saved over what is left.
+ */
+static void check_may_start_again(gw_scope *scope, const gw_terms *lost)
+{
+    uint32_t keeper = gw_lost_server(scope->node, lost);
+    if (gw_is_tablet(keeper) || scope->node->settings.is_restarted)
+        gw_fail(scope, GW_ERR_PEER_LOST,
+                "%s is gone, so restore it from a checkpoint, or delete it to start again",
+                gw_keeper_title(scope, keeper));
+}
+
 static gw_terms *settle(gw_scope *scope, const request *asked)
 {
     gw_directory_await_restore(scope);
@@ -90,6 +101,8 @@ static gw_terms *settle(gw_scope *scope, const request *asked)
         if (!asked->may_create)
             gw_fail(scope, GW_ERR_NOT_FOUND, "it does not exist, and no %s was given to create it",
                     gw_is_table(asked->terms) ? ".width" : ".init");
+        if (is_ready)
+            check_may_start_again(scope, found.terms);
         if (create(scope, asked, found))
             return asked->terms;
     }

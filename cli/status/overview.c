@@ -302,6 +302,11 @@ static void add_shard_map(gw_row *row)
     gw_row tablets = {.scope = scope};
     for (size_t i = 0; map && i < map->chains.count; i++)
         gw_row_add(&tablets, describe_tablet(scope, &map->chains.items[i]));
+    gw_row draining = {.scope = scope};
+    for (size_t i = 0; map && i < map->draining.count; i++)
+        gw_row_add(&draining,
+                   gw_string(scope, gw_node_name_of(scope->node, map->draining.items[i])));
+    gw_row_put(row, "draining", gw_list(scope, gw_row_args(&draining)));
     gw_row_put(row, "head", gw_string(scope, gw_node_name_of(scope->node, scope->node->head)));
     gw_row_put(row, "replicas", map ? gw_int(scope, map->replicas) : gw_nil(scope));
     gw_row_put(row, "tablets", gw_list(scope, gw_row_args(&tablets)));

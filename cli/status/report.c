@@ -120,8 +120,11 @@ static void print_tablets(gw_scope *scope, gw_value *overview)
     printf("\n%zu tablets with --replicas %zu: %zu short of copies, %zu on the move. The head is "
            "%s.\n",
            tablets.count, replicas, short_of_copies, changing, TEXT(overview, "head"));
+    gw_args draining = gw_list_in(scope, overview, "draining");
+    if (draining.count)
+        printf("Drained, or being drained: %s\n", join(scope, draining, ", ", SHOWN_NAMES));
     if (lost.count)
-        printf("These once lost every copy, and started again empty: %s\n",
+        printf("Tablets that once lost every copy, and all that was in them then: %s\n",
                join(scope, gw_row_args(&lost), ", ", SHOWN_NAMES));
 }
 

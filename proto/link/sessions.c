@@ -103,6 +103,11 @@ static void drop(gw_transport *transport, gw_session *session, const gw_error *r
             gw_peer_report_unreachable(transport, peer);
         }
     }
+    /* Whoever referred this node to the head may soon know of another. */
+    if (!transport->id && transport->referrer && !is_final) {
+        peer->address = transport->first_contact;
+        transport->referrer = 0;
+    }
     gw_peer_flush(transport, peer);
 }
 
@@ -129,12 +134,7 @@ static void on_broken(gw_transport *transport, gw_session *session, int code)
     }
     gw_error_set(&reason, GW_ERR_PEER_LOST, "connecting to %s: %s",
                  gw_link_remote_host(session->connection), strerror(code));
-    /* Before joining, a refusal may only mean that the head has not started yet, or that whoever
-     * referred this node to it will soon know of another. */
-    if (peer && !transport->id && transport->referrer) {
-        peer->address = transport->first_contact;
-        transport->referrer = 0;
-    }
+    /* Before joining, a refusal may only mean that the head has not started yet. */
     drop(transport, session, &reason, code == ECONNREFUSED && transport->id);
 }
 

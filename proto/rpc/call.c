@@ -47,7 +47,9 @@ gw_time gw_call_deadline(const gw_scope *scope)
 
 void gw_locate_call(gw_error *error, gw_node *node, uint32_t to, const char *function)
 {
-    if (error->status != GW_OK && *function)
+    if (error->status != GW_OK && *function && !to)
+        gw_error_locate(error, "'%s'", function);
+    else if (error->status != GW_OK && *function)
         gw_error_locate(error, "'%s' on %s", function, gw_node_name_of(node, to));
 }
 

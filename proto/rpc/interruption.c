@@ -27,16 +27,22 @@ gw_time gw_next_pause(gw_time deadline)
         deadline, gw_later_by(gw_rough_now(), interrupter.has_fired ? AFTERWARDS_MS : GW_TICK_MS));
 }
 
+bool gw_thread_is_interrupted(gw_error *error)
+{
+    bool fires = interrupter.check && interrupter.check(interrupter.data);
+    interrupter.has_fired = fires;
+    if (fires)
+        gw_error_set(error, GW_ERR_CANCELLED, "the wait was interrupted");
+    return fires;
+}
+
 bool gw_is_interrupted(gw_node *node, gw_error *error)
 {
     if (!interrupter.check)
         return false;
     pthread_mutex_unlock(&node->lock);
-    bool fires = interrupter.check(interrupter.data);
+    bool fires = gw_thread_is_interrupted(error);
     pthread_mutex_lock(&node->lock);
-    interrupter.has_fired = fires;
-    if (fires)
-        gw_error_set(error, GW_ERR_CANCELLED, "the wait was interrupted");
     return fires;
 }
 

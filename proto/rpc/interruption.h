@@ -6,7 +6,10 @@
 /* When a wait until that deadline must next stop to ask. */
 gw_time gw_next_pause(gw_time deadline);
 
-/* With the node's lock held, of which it may let go meanwhile. True sets the error. */
+/* True sets the error. */
+bool gw_thread_is_interrupted(gw_error *error);
+
+/* The same with the node's lock held, of which it may let go meanwhile. */
 bool gw_is_interrupted(gw_node *node, gw_error *error);
 
 /* The same around a wait for `node->changed`. False at the deadline too, but then with no error. */

@@ -161,7 +161,9 @@ const char *gw_node_name_of(gw_node *node, uint32_t id)
     const gw_member *member = gw_node_member(node, id);
     if (member)
         return member->name;
-    return id == node->head ? "the job's first node" : "an unknown node";
+    if (id == node->head)
+        return "the job's first node";
+    return id && id < node->id ? "an earlier node" : "an unknown node";
 }
 
 void gw_node_catch_up(gw_scope *scope)

@@ -157,9 +157,10 @@ static bool swap_in(gw_scope *scope, gw_reign next, gw_etcd_change *changes, siz
     return false;
 }
 
-static void step_down(gw_scope *scope)
+void gw_archive_disowns(gw_scope *scope)
 {
-    gw_fail(scope, GW_ERR_CLOSED, "this node was declared dead, and must join anew");
+    gw_fail(scope, GW_ERR_CLOSED,
+            "this node was declared dead, or etcd has lost the job's keys; it must join anew");
     gw_node_end(scope->node, &scope->error);
 }
 
@@ -179,7 +180,7 @@ static int64_t write_with(gw_scope *scope, const char *key, gw_value *value, uin
     next.last_id = id > next.last_id ? id : next.last_id;
     gw_etcd_change changes[] = {{0}, {.key = key, .value = text}};
     if (!swap_in(&writing, next, changes, GW_COUNT_OF(changes)) && gw_ok(&writing))
-        step_down(&writing);
+        gw_archive_disowns(&writing);
     gw_scope_leave_child(&writing, scope, NULL);
     return gw_ok(scope) ? archive->reign.revision : 0;
 }
@@ -217,7 +218,7 @@ static void take_lease(gw_scope *scope)
     int64_t revision = archive->reign.revision;
     if (gw_etcd_swap(scope, archive->etcd, HEAD, revision, &alive, 1).revision != revision &&
         gw_ok(scope))
-        step_down(scope);
+        gw_archive_disowns(scope);
     archive->lease = gw_ok(scope) ? alive.lease : 0;
 }
 

@@ -55,6 +55,9 @@ bool gw_archive_usurp(gw_scope *scope, const gw_reign *last);
 int64_t gw_archive_write(gw_scope *scope, const char *key, gw_value *value);
 void gw_archive_write_member(gw_scope *scope, uint32_t id, const gw_member *member);
 
+/* Fails the scope and ends the node, for which etcd has no place any more. */
+void gw_archive_disowns(gw_scope *scope);
+
 /* Fails the scope unless etcd answers now, and logs when that changes. */
 bool gw_archive_is_at_hand(gw_scope *scope);
 void gw_archive_note_outcome(gw_scope *scope);

@@ -6,6 +6,8 @@
 #include "proto/store/store.h"
 #include "proto/store/succession.h"
 
+enum { HEAD_START_MS = 2 * GW_TICK_MS };
+
 typedef struct report {
     uint32_t id;
     bool is_certain;
@@ -47,20 +49,48 @@ bool gw_offer_change(gw_node *node, const char *name, gw_store_change *change, g
     return gw_offer(node, name, change->function, change->data, GW_RUN_IN_ORDER, error);
 }
 
-static bool make_next_change(clerk *state)
+/* With the lock held. */
+static gw_request *take_change(clerk *state, size_t index)
+{
+    gw_request **place = state->changes.items + index;
+    gw_request *request = *place;
+    memmove(place, place + 1, (--state->changes.count - index) * sizeof(gw_request *));
+    return request;
+}
+
+/* A little before their callers would give up, because only this node knows why. */
+static void on_tick(gw_node *node, void *data)
+{
+    (void)node;
+    clerk *state = data;
+    gw_time limit = gw_deadline_after(HEAD_START_MS);
+    pthread_mutex_lock(&state->lock);
+    for (size_t i = state->changes.count; i-- > 0;) {
+        if (state->changes.items[i]->task.scope.deadline > limit)
+            continue;
+        gw_request *request = take_change(state, i);
+        gw_fail(&request->task.scope, GW_ERR_TIMEOUT, "etcd did not answer in time");
+        gw_request_finish(request, NULL);
+    }
+    pthread_mutex_unlock(&state->lock);
+}
+
+/* None is begun while etcd is away, since it could not be called off. */
+static bool make_next_change(gw_scope *upkeep, clerk *state)
 {
     pthread_mutex_lock(&state->lock);
-    gw_request *request = state->changes.count ? state->changes.items[0] : NULL;
-    if (request)
-        memmove(state->changes.items, state->changes.items + 1,
-                --state->changes.count * sizeof(gw_request *));
+    bool has_any = state->changes.count;
+    pthread_mutex_unlock(&state->lock);
+    if (!has_any || !gw_archive_is_at_hand(upkeep))
+        return false;
+    pthread_mutex_lock(&state->lock);
+    gw_request *request = state->changes.count ? take_change(state, 0) : NULL;
     pthread_mutex_unlock(&state->lock);
     if (!request)
         return false;
     gw_scope *scope = &request->task.scope;
     const gw_store_change *change = request->offering->data;
-    if (!gw_task_explain(&request->task, &scope->error) && gw_now() >= scope->deadline)
-        gw_fail(scope, GW_ERR_TIMEOUT, "the deadline came while it waited for etcd");
+    gw_task_explain(&request->task, &scope->error);
     gw_request_finish(request,
                       gw_ok(scope) ? change->function(scope, request->args, change->data) : NULL);
     return true;
@@ -110,9 +140,9 @@ static gw_time work(gw_scope *scope, void *state)
     if (!gw_node_is_head(node) || !gw_ok(scope))
         return GW_NEVER;
     bool has_reported = act_on_next_report(node, state);
-    if (make_next_change(state) || has_reported)
-        return gw_earlier(gw_now(), gw_archive_renew_lease(scope));
-    return gw_archive_renew_lease(scope);
+    bool has_changed = make_next_change(scope, state);
+    gw_time due = gw_ok(scope) ? gw_archive_renew_lease(scope) : GW_NEVER;
+    return has_changed || has_reported ? gw_now() : due;
 }
 
 static void on_unreachable(gw_node *node, void *state, uint32_t peer, const gw_error *reason)
@@ -134,8 +164,10 @@ static void on_close(gw_node *node, void *data, gw_error *error)
     GW_CLEAR(state->reports);
 }
 
-static const gw_service service = {
-    .size = sizeof(clerk), .on_unreachable = on_unreachable, .on_close = on_close};
+static const gw_service service = {.size = sizeof(clerk),
+                                   .on_tick = on_tick,
+                                   .on_unreachable = on_unreachable,
+                                   .on_close = on_close};
 
 bool gw_clerk_attach(gw_node *node, gw_error *error)
 {

@@ -2,36 +2,46 @@
 
 #include "base/descriptor.h"
 #include "proto/link/scout.h"
+#include "proto/rpc/interruption.h"
 #include "proto/store/archive.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <sodium.h>
 
 enum { KNOCK_MS = 1000, PAUSE_MS = 20, LONGEST_PAUSE_MS = 500, QUIET_MS = 2000 };
 
-static bool takes_connections(const char *text)
+/* A process that is paused takes connections, but does not greet. */
+typedef enum presence { ABSENT, MUTE, GREETS } presence;
+
+static bool is_ready(const gw_scout *scout, short events)
+{
+    return poll(&(struct pollfd){scout->socket, events, 0}, 1, KNOCK_MS) == 1;
+}
+
+static presence knock(const char *text)
 {
     gw_address address;
     gw_scout scout = {.socket = -1};
-    bool takes = gw_address_parse(text, false, &address, &(gw_error){0}) &&
-                 gw_scout_dial(&scout, &address) &&
-                 poll(&(struct pollfd){scout.socket, POLLOUT, 0}, 1, KNOCK_MS) == 1 &&
-                 gw_scout_greet(&scout) == 0;
+    presence found = ABSENT;
+    if (gw_address_parse(text, false, &address, &(gw_error){0}) &&
+        gw_scout_dial(&scout, &address) && is_ready(&scout, POLLOUT) && gw_scout_greet(&scout) == 0)
+        found =
+            is_ready(&scout, POLLIN) && recv(scout.socket, &(char){0}, 1, 0) == 1 ? GREETS : MUTE;
     gw_descriptor_close(&scout.socket);
-    return takes;
+    return found;
 }
 
 /* Whether it is safe to start a new job over this one's keys. If not, `wait` says why. */
 static bool is_over(const gw_archived_job *job, gw_error *wait)
 {
+    if (!job->reign.revision)
+        return true;
     for (size_t i = 0; i < job->member_count; i++) {
         const gw_member *member = &job->members[i];
-        if (member->is_heir && member->id != job->reign.head &&
-            takes_connections(member->address.text))
+        if (member->is_heir && knock(member->address.text) != ABSENT)
             return gw_error_set(wait, GW_ERR_TIMEOUT,
-                                "the job's head at %s does not answer, and %s has not taken over",
-                                job->reign.address.text, member->name);
+                                "the job's head at %s does not answer, and no other has taken over",
+                                job->reign.address.text);
     }
     return !job->has_lease ||
            gw_error_set(wait, GW_ERR_TIMEOUT,
@@ -100,7 +110,7 @@ static gw_node *try_once(gw_scope *scope, const gw_settings *given, gw_etcd *etc
     gw_node *node = NULL;
     if (!gw_ok(&looking)) {
         gw_error_copy(looking.error.status == GW_ERR_IO ? wait : &scope->error, &looking.error);
-    } else if (takes_connections(job.reign.address.text)) {
+    } else if (knock(job.reign.address.text) == GREETS) {
         gw_settings_join_at(&settings, job.reign.address.text, &scope->error);
         node = open_with(&settings, etcd, &scope->error);
     } else if (is_over(&job, wait) && settings.may_found) {
@@ -130,8 +140,9 @@ static gw_node *seek(gw_scope *scope, const gw_settings *settings, gw_etcd *etcd
             gw_log_at(&log, GW_LOG_WARNING, "waiting to join: %s", wait.text);
             tells_at = GW_NEVER;
         }
-        struct timespec pause = gw_timespec(pause_ms * GW_MILLISECOND);
-        nanosleep(&pause, NULL);
+        for (gw_time end = gw_deadline_after(pause_ms);
+             gw_now() < end && !gw_thread_is_interrupted(&scope->error);)
+            nanosleep(&(struct timespec){.tv_nsec = PAUSE_MS * GW_MILLISECOND}, NULL);
     }
     return NULL;
 }

@@ -155,7 +155,7 @@ static void take_over(gw_scope *scope, const gw_archived_job *job)
     uint32_t last_head = job->reign.head;
     gw_error why = {0};
     pthread_mutex_lock(&node->lock);
-    gw_error_set(&why, GW_ERR_PEER_LOST, "it died: %s",
+    gw_error_set(&why, GW_ERR_PEER_LOST, "it died or was stopped: %s",
                  gw_transport_trouble(node->transport, last_head));
     pthread_mutex_unlock(&node->lock);
     gw_records_inherit(scope, job->all);
@@ -180,10 +180,8 @@ void gw_succession_consider(gw_scope *scope)
         return;
     gw_archived_job job = gw_archive_read(scope, gw_archive_of(node)->etcd);
     gw_archive_note_outcome(scope);
-    if (gw_ok(scope) && !is_own_job(node, &job)) {
-        gw_fail(scope, GW_ERR_CLOSED, "this node was declared dead, and must join anew");
-        gw_node_end(node, &scope->error);
-    }
+    if (gw_ok(scope) && !is_own_job(node, &job))
+        gw_archive_disowns(scope);
     add_members(scope, &job);
     if (gw_ok(scope) && job.reign.head != head) /* which may die before it has told anyone */
         follow(node, job.reign.head, job.reign.term);

@@ -1,6 +1,12 @@
 /* A node's life. Python has it as a root scope, which keeps its memory even once it is closed. */
 #include "binding.h"
 
+static bool may_wait_for_etcd(const char *address)
+{
+    const char *join = address ? address : getenv("GRADWIRE_JOIN");
+    return join ? strstr(join, "://") != NULL : getenv("GRADWIRE_STORE") != NULL;
+}
+
 PyObject *create_node(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -19,8 +25,11 @@ PyObject *create_node(PyObject *module, PyObject *args)
     options.role = (gw_role)role;
     options.encrypt = encrypts;
     options.timeout_ms = timeout == Py_None ? options.timeout_ms : timeout_ms;
-    /* With the GIL, so that no other thread changes the environment that it reads. */
+    /* With the GIL if it can, so that no other thread changes the environment that it reads. */
+    PyThreadState *state = may_wait_for_etcd(options.join) ? release_gil() : NULL;
     gw_node *node = gw_node_create(&options);
+    if (state)
+        take_gil(state);
     if (!node)
         return raise_failure(gw_node_join(NULL));
     scope_object *root = (scope_object *)wrap_scope(NULL, gw_scope_begin(node, NULL), false);

@@ -61,15 +61,16 @@ static void what_fails_is_restarted_so_many_times_in_all(void **state)
     assert_int_equal(count_descendants(), 0);
 }
 
-#define KILL_SERVER0                                                                               \
-    "kill -KILL $(gradwire call $GRADWIRE_JOIN gw.status --to server0 | grep -o \"pid[^,]*\" | "   \
+#define SIGNAL_SERVER0                                                                             \
+    "kill -${SIGNAL:-KILL} $(gradwire call $GRADWIRE_JOIN gw.status --to server0 | grep -o "       \
+    "\"pid[^,]*\" | "                                                                              \
     "tr -dc 0-9)"
 
 static void with_replicas_a_dead_server_is_restarted_or_done_without(void **state)
 {
     (void)state;
     const char *script =
-        "sh -c 'fit_line && gradwire export $GRADWIRE_JOIN slope - >before && " KILL_SERVER0
+        "sh -c 'fit_line && gradwire export $GRADWIRE_JOIN slope - >before && " SIGNAL_SERVER0
         " && gradwire export $GRADWIRE_JOIN slope - | cmp - before && fit_line'";
     assert_int_equal(run("gradwire run --servers 2 --replicas 2 -- %s", script), 0);
     assert_contains(last_output(),
@@ -77,9 +78,22 @@ static void with_replicas_a_dead_server_is_restarted_or_done_without(void **stat
     assert_int_equal(run("gradwire run --servers 2 --replicas 2 --max-restarts 1 -- %s", script),
                      0);
     assert_contains(last_output(), "server0 was killed by signal 9 (Killed); restart 1 of 1");
-    assert_int_equal(run("gradwire run --servers 2 -- sh -c '" KILL_SERVER0 "; sleep 600'"),
+    assert_int_equal(run("gradwire run --servers 2 -- sh -c '" SIGNAL_SERVER0 "; sleep 600'"),
                      128 + SIGKILL);
+    assert_int_equal(run("SIGNAL=STOP GRADWIRE_SILENCE_MS=2000 gradwire run --servers 2 --replicas "
+                         "2 --max-restarts 1 -- %s",
+                         script),
+                     0);
     assert_int_equal(count_descendants(), 0);
+}
+
+static void a_restarted_worker_does_not_start_lost_parameters_afresh(void **state)
+{
+    (void)state;
+    assert_int_equal(run("gradwire run --max-restarts 2 -- sh -c 'fit_line && " SIGNAL_SERVER0
+                         " && sleep 0.5 && false'"),
+                     1);
+    assert_contains(last_output(), "or delete it to start again");
 }
 
 static void nothing_is_left_after_the_last_worker(void **state)
@@ -168,6 +182,7 @@ int main(void)
         cmocka_unit_test(the_first_failure_is_the_status_and_ends_the_rest),
         cmocka_unit_test(what_fails_is_restarted_so_many_times_in_all),
         cmocka_unit_test(with_replicas_a_dead_server_is_restarted_or_done_without),
+        cmocka_unit_test(a_restarted_worker_does_not_start_lost_parameters_afresh),
         cmocka_unit_test(nothing_is_left_after_the_last_worker),
         cmocka_unit_test(nothing_is_left_after_a_signal),
         cmocka_unit_test(nothing_is_left_when_either_half_of_the_launcher_is_killed),

@@ -53,6 +53,8 @@ static void without_etcd_training_goes_on_until_a_copy_is_lost(void **state)
     sleep_ms(300); /* past the leases on reading */
     assert_counting_goes_on();
     assert_int_equal(gw_items(scope, gw_list_parameters(scope)).count, 2 * 6);
+    assert_int_equal(run("gradwire status %s", gw_peer_named(scope, servers[1].name)->address), 1);
+    assert_contains(last_output(), "etcd did not answer in time");
     kill_server(&servers[0]);
     assert_eventually(strstr(output_of(servers[1].running), "until etcd is back"));
     sleep_ms(300);
@@ -75,7 +77,18 @@ static void a_head_that_was_paused_is_fenced_off(void **state)
     start_counting(store);
     unsetenv("GRADWIRE_SILENCE_MS");
     assert_eventually(is_settled(scope, servers, 3));
+    const char *door = gw_peer_named(scope, servers[1].name)->address;
     kill(servers[0].running->process, SIGSTOP);
+    /* Newcomers find the next head, by either way. */
+    command newcomers[] = {start_command("exec gradwire serve --store %s", store),
+                           start_command("exec gradwire serve --join %s", door)};
+    for (size_t i = 0; i < GW_COUNT_OF(newcomers); i++) {
+        assert_eventually(strstr(output_of(&newcomers[i]), "is serving on"));
+        assert_int_equal(run("gradwire drain %s",
+                             strstr(output_of(&newcomers[i]), "serving on") + strlen("serving on")),
+                         0);
+        assert_int_equal(finish_command(&newcomers[i]), 0);
+    }
     assert_eventually(is_settled(scope, servers + 1, 2));
     assert_counting_goes_on();
     /* As if the pause had outlasted its lease, which it then must not take anew. */
@@ -170,6 +183,27 @@ static void servers_that_start_together_form_one_job_which_ends_with_the_last(vo
     leave_job();
 }
 
+static void whichever_server_is_the_head_saves(void **state)
+{
+    (void)state;
+    store = start_etcd("127.0.0.1", 1);
+    const char *flags = "--replicas 2 --checkpoint kept --restore kept --checkpoint-every 1";
+    for (size_t i = 0; i < 2; i++)
+        servers[i] = start_server(HOME, "--store %s %s", store, flags);
+    gw_scope *scope = enter_job(GW_NODE_OPTIONS(.store = store));
+    gw_value *w = gw_parameter(
+        scope, "w", &GW_PARAMETER_OPTIONS(.init = VECTOR(scope, 1), .optimizer = sgd(scope, 1)));
+    assert_eventually(strstr(output_of(servers[0].running), "checkpoint-000002"));
+    assert_null(strstr(output_of(servers[1].running), "saved"));
+    gw_push(scope, w, VECTOR(scope, -1));
+    kill_server(&servers[0]);
+    assert_eventually(strstr(output_of(servers[1].running), "saved"));
+    servers[0] = start_server(HOME, "--store %s %s", store, flags);
+    assert_eventually(is_settled(scope, servers, 2));
+    assert_same(scope, gw_fetch(scope, w), VECTOR(scope, 2));
+    leave_job();
+}
+
 static void assert_refused(const char *flags, const char *words)
 {
     assert_int_equal(run("GRADWIRE_START_MS=300 gradwire serve %s", flags), 1);
@@ -211,6 +245,7 @@ int main(void)
         counting_test(a_head_that_was_paused_is_fenced_off),
         job_test(records_and_barriers_outlast_the_head),
         job_test(servers_that_start_together_form_one_job_which_ends_with_the_last),
+        job_test(whichever_server_is_the_head_saves),
         job_test(mistakes_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -17,6 +17,7 @@ WAITS = {
     "serve": "job.serve()",
     "join": "gw.connect(workers=2, timeout=600)",
     "join through a silent port": "gw.connect(f'127.0.0.1:{silent.getsockname()[1]}', timeout=600)",
+    "join through a dead etcd": "gw.connect('etcd://127.0.0.1:1', timeout=600)",
     "shutdown": "job.shutdown()",
 }
 

@@ -173,6 +173,7 @@ static void when_every_copy_is_gone_the_error_says_so_and_a_checkpoint_restores(
     kill_server(&servers[0]);
     assert_fails(GW_ERR_PEER_LOST, "every copy of tablet", gw_wait(trial, waiting));
     assert_fails(GW_ERR_PEER_LOST, "restore the job from a checkpoint", peek(trial, table, ids));
+    assert_fails(GW_ERR_PEER_LOST, "or delete it to start again", make_table(trial));
     assert_fails(GW_ERR_PEER_LOST, "'t' cannot be saved, because every copy of tablet",
                  gw_save_checkpoint(trial, "saved", NULL));
     assert_int_equal(run("gradwire status %s", gw_node_address(scope->node)), 0);
