@@ -47,10 +47,9 @@ typedef struct gw_parameter_options {
 
 /* Creates the parameter, or attaches to it if it exists, so every worker can run the same code. All
  * its first weights are one creator's. The name is any UTF-8 text without control characters. NULL
- * options attach. Without replicas a parameter dies with any of its servers, and its name can then be
- * created anew.
- * Errors: attaching with another type, shape, optimizer, consistency or server changes nothing and
- * fails. A server that has no room gives GW_ERR_LIMIT. */
+ * options attach. Without replicas a parameter dies with any of its servers, and its name can then
+ * be created anew. Errors: attaching with another type, shape, optimizer, consistency or server
+ * changes nothing and fails. A server that has no room gives GW_ERR_LIMIT. */
 GW_API gw_value *gw_parameter(gw_scope *scope, const char *name,
                               const gw_parameter_options *options);
 
