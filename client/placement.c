@@ -37,7 +37,7 @@ gw_node_ids gw_choose_keepers(gw_scope *scope, const char *name, const char *wan
     gw_node_ids servers = gw_choose_servers(scope, name, wanted);
     const gw_member *first = servers.count ? gw_node_member(scope->node, servers.items[0]) : NULL;
     const gw_shard_map *map = first && first->role == GW_ROLE_SERVER ? gw_atlas_open(scope) : NULL;
-    if (!map)
+    if (!map || !map->chains.count)
         return servers;
     size_t count = map->chains.count;
     size_t start = wanted ? tablet_for(map, first->id) : gw_hash(gw_text_key(name)) % count;

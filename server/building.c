@@ -1,7 +1,7 @@
 #include "server/building.h"
 
 #include "server/block.h"
-#include "server/ordering.h"
+#include "server/mirror.h"
 #include "server/table/table.h"
 #include "train/parts.h"
 #include "train/pieces.h"
@@ -72,5 +72,5 @@ void gw_part_note_whole(gw_part *part)
 {
     GW_NOTE(part, GW_EFFECT_OPEN, describe(notes, part));
     if (gw_has_rounds(part->terms))
-        gw_order_note_all(part);
+        gw_note_rounds(part);
 }

@@ -1,6 +1,7 @@
 #include "server/ordering.h"
 
 #include "base/log.h"
+#include "server/mirror.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -9,18 +10,10 @@
 /* This node gives up so long before a waiter would, because only it knows who is missing. */
 enum { HEAD_START_MS = 2 * GW_TICK_MS };
 
-typedef struct errand {
-    gw_ticket ticket;
-    gw_future *promise; /* held, but not kept: it fails when its request is given up */
-    gw_value *payload;  /* held: a gradient, or a table's keys */
-    gw_reading reading;
-    gw_time deadline;
-} errand;
-
-static void free_all(gw_ticket *chain, const gw_error *error)
+void gw_free_errands(gw_ticket *chain, const gw_error *error)
 {
     for (gw_ticket *next; chain; chain = next) {
-        errand *each = (errand *)chain;
+        gw_round_errand *each = (gw_round_errand *)chain;
         next = chain->next;
         if (error)
             gw_future_finish(each->promise, NULL, error);
@@ -30,44 +23,8 @@ static void free_all(gw_ticket *chain, const gw_error *error)
     }
 }
 
-enum { DECIDED, MEMBER, RANK, CLOCK, TAKEN, IS_IN, IS_GONE };
-
-/* With the lock held. Accepts NULL. */
-static void note_seat(gw_part *part, const gw_seat *seat)
-{
-    if (seat)
-        GW_NOTE(part, GW_EFFECT_SEAT,
-                GW_ARGS([DECIDED] = gw_int(notes, part->rounds.decided),
-                        [MEMBER] = gw_int(notes, seat->member), [RANK] = gw_int(notes, seat->rank),
-                        [CLOCK] = gw_int(notes, seat->clock), [TAKEN] = gw_int(notes, seat->taken),
-                        [IS_IN] = gw_bool(notes, seat->is_in),
-                        [IS_GONE] = gw_bool(notes, seat->is_gone)));
-}
-
-static void note_member(gw_part *part, uint32_t member)
-{
-    if (part->journal)
-        note_seat(part, gw_rounds_seat(&part->rounds, member));
-}
-
-static void note_accepted(gw_part *part, const gw_ticket *push)
-{
-    GW_NOTE(part, GW_EFFECT_ACCEPT,
-            GW_ARGS(gw_int(notes, push->member), gw_int(notes, push->rank),
-                    gw_int(notes, push->round), ((const errand *)push)->payload));
-}
-
-/* A copy learns from this alone that the part has had its first members. */
-static void note_first_members(gw_part *part)
-{
-    GW_EACH_OF (const gw_seat, seat, part->rounds.seats)
-        note_seat(part, seat);
-    if (part->has_had_members)
-        GW_NOTE(part, GW_EFFECT_SEAT, GW_ARGS(gw_int(notes, part->rounds.decided)));
-}
-
 /* Returns whether it took effect. */
-static bool serve(gw_scope *scope, gw_part *part, errand *asked)
+static bool serve(gw_scope *scope, gw_part *part, gw_round_errand *asked)
 {
     gw_value *result = gw_nil(scope);
     if (asked->promise->done.is_open)
@@ -81,14 +38,13 @@ static bool serve(gw_scope *scope, gw_part *part, errand *asked)
     return gw_ok(scope);
 }
 
-/* Returns whether the round is done with. A member with no gradient counts as one with zeros. */
-static bool close_round(gw_scope *scope, gw_part *part, const gw_ticket *pushes)
+bool gw_close_round(gw_scope *scope, gw_part *part, const gw_ticket *pushes)
 {
     gw_row gradients = {.scope = scope};
     size_t members = 0;
     for (; pushes; pushes = pushes->next, members++) {
-        if (((const errand *)pushes)->payload->kind != GW_NIL)
-            gw_row_add(&gradients, ((const errand *)pushes)->payload);
+        if (((const gw_round_errand *)pushes)->payload->kind != GW_NIL)
+            gw_row_add(&gradients, ((const gw_round_errand *)pushes)->payload);
     }
     gw_value *mean =
         gradients.count && gw_ok(scope)
@@ -109,18 +65,18 @@ static bool perform(gw_scope *scope, gw_part *part, gw_duty duty, gw_ticket **do
     pthread_mutex_unlock(&part->rounds_lock);
     bool worked = true;
     if (duty.kind == GW_REFUSE)
-        gw_complete_with_error(((errand *)duty.tickets)->promise, GW_ERR_INVALID,
+        gw_complete_with_error(((gw_round_errand *)duty.tickets)->promise, GW_ERR_INVALID,
                                "%s: a push for round %" PRId64 " came after that was over",
                                part->title, duty.tickets->round);
     else
-        worked = duty.kind == GW_SERVE ? serve(scope, part, (errand *)duty.tickets)
-                                       : close_round(scope, part, duty.tickets);
+        worked = duty.kind == GW_SERVE ? serve(scope, part, (gw_round_errand *)duty.tickets)
+                                       : gw_close_round(scope, part, duty.tickets);
     pthread_mutex_lock(&part->rounds_lock);
     bool stays = duty.kind == GW_SERVE && gw_rounds_served(&part->rounds, duty.tickets, worked);
     if (duty.kind == GW_SERVE && duty.tickets->round)
-        note_member(part, duty.tickets->member);
+        gw_note_member(part, duty.tickets->member);
     if (stays)
-        note_accepted(part, duty.tickets);
+        gw_note_accepted(part, duty.tickets);
     if (duty.kind == GW_CLOSE) {
         gw_rounds_closed(&part->rounds, worked);
         stays = !worked;
@@ -142,8 +98,8 @@ void gw_order_advance(gw_node *node, gw_part *part)
         goes_on = duty.kind != GW_REST && perform(&scope, part, duty, &done_with);
         gw_ticket *abandoned = part->is_deleted ? gw_rounds_abandon(&part->rounds) : NULL;
         pthread_mutex_unlock(&part->rounds_lock);
-        free_all(done_with, NULL);
-        free_all(abandoned, NULL);
+        gw_free_errands(done_with, NULL);
+        gw_free_errands(abandoned, NULL);
         gw_scope_clear(&scope);
     }
 }
@@ -153,10 +109,10 @@ static void explain_deletion(const gw_part *part, gw_error *error)
     gw_error_set(error, GW_ERR_NOT_FOUND, "the parameter %s has been deleted", part->title);
 }
 
-static gw_future *submit(gw_scope *scope, gw_part *part, errand given)
+static gw_future *submit(gw_scope *scope, gw_part *part, gw_round_errand given)
 {
     given.promise = gw_promise(scope);
-    errand *asked = given.promise ? malloc(sizeof *asked) : NULL;
+    gw_round_errand *asked = given.promise ? malloc(sizeof *asked) : NULL;
     if (!asked)
         return gw_scope_no_memory(scope);
     *asked = given;
@@ -180,22 +136,24 @@ static gw_future *submit(gw_scope *scope, gw_part *part, errand given)
         gw_scope_no_memory(scope);
     else if (gw_ok(scope)) /* one that has never been a member has nothing to wait for */
         serve(scope, part, asked);
-    free_all(&asked->ticket, NULL);
+    gw_free_errands(&asked->ticket, NULL);
     return gw_ok(scope) ? given.promise : NULL;
 }
 
 gw_future *gw_order_push(gw_scope *scope, gw_part *part, uint32_t member, int64_t round,
                          gw_value *gradient)
 {
-    return submit(scope, part,
-                  (errand){.ticket = {.member = member, .round = round}, .payload = gradient});
+    return submit(
+        scope, part,
+        (gw_round_errand){.ticket = {.member = member, .round = round}, .payload = gradient});
 }
 
 gw_future *gw_order_pull(gw_scope *scope, gw_part *part, uint32_t member, gw_value *keys,
                          gw_reading reading)
 {
-    return submit(scope, part,
-                  (errand){.ticket = {.member = member}, .payload = keys, .reading = reading});
+    return submit(
+        scope, part,
+        (gw_round_errand){.ticket = {.member = member}, .payload = keys, .reading = reading});
 }
 
 bool gw_order_has_taken(gw_part *part, uint32_t member, int64_t round)
@@ -213,7 +171,7 @@ int64_t gw_order_seat(gw_scope *scope, gw_part *part, uint32_t member, int rank,
         return 0;
     pthread_mutex_lock(&part->rounds_lock);
     int64_t clock = gw_rounds_join(&part->rounds, member, rank, least);
-    note_member(part, member);
+    gw_note_member(part, member);
     part->has_new_members = true;
     pthread_mutex_unlock(&part->rounds_lock);
     if (clock < 0)
@@ -225,7 +183,7 @@ void gw_order_unseat(gw_part *part, uint32_t member)
 {
     pthread_mutex_lock(&part->rounds_lock);
     gw_rounds_leave(&part->rounds, member);
-    note_member(part, member);
+    gw_note_member(part, member);
     pthread_mutex_unlock(&part->rounds_lock);
 }
 
@@ -240,7 +198,7 @@ void gw_order_seat_first(gw_scope *scope, gw_part *part, gw_args members)
             gw_scope_no_memory(scope);
     }
     part->has_had_members |= gw_ok(scope);
-    note_first_members(part);
+    gw_note_first_members(part);
     part->has_new_members = true;
     pthread_mutex_unlock(&part->rounds_lock);
 }
@@ -271,7 +229,7 @@ bool gw_order_is_at_rest(gw_part *part)
 
 static bool is_due(const gw_ticket *ticket, void *limit)
 {
-    const errand *asked = (const errand *)ticket;
+    const gw_round_errand *asked = (const gw_round_errand *)ticket;
     return asked->deadline <= *(gw_time *)limit || asked->promise->done.is_open;
 }
 
@@ -312,7 +270,7 @@ void gw_order_review(gw_node *node, gw_part *part, bool seeks_dead)
     for (size_t i = 0; (seeks_dead || part->has_new_members) && i < rounds->seats.count; i++) {
         if (gw_node_is_gone(node, rounds->seats.items[i].member)) {
             gw_rounds_forget(rounds, rounds->seats.items[i].member);
-            note_seat(part, &rounds->seats.items[i]);
+            gw_note_seat(part, &rounds->seats.items[i]);
         }
     }
     part->has_new_members = false;
@@ -320,76 +278,9 @@ void gw_order_review(gw_node *node, gw_part *part, bool seeks_dead)
     if (doomed)
         explain_wait(node, part, &error);
     pthread_mutex_unlock(&part->rounds_lock);
-    free_all(doomed, &error);
+    gw_free_errands(doomed, &error);
     gw_order_advance(node, part);
     gw_journal_leave(part->journal);
-}
-
-void gw_order_note_all(gw_part *part)
-{
-    pthread_mutex_lock(&part->rounds_lock);
-    note_first_members(part);
-    for (const gw_ticket *push = part->rounds.open; push; push = push->next)
-        note_accepted(part, push);
-    pthread_mutex_unlock(&part->rounds_lock);
-}
-
-static int64_t round_in(gw_scope *scope, gw_args details, size_t index)
-{
-    return gw_int_arg(scope, details, index, 0, GW_LAST_ROUND);
-}
-
-static void mirror_seat(gw_scope *scope, gw_part *part, gw_args details)
-{
-    if (details.count <= MEMBER) {
-        part->has_had_members = true;
-        return;
-    }
-    gw_seat seat = {.member = (uint32_t)gw_int_arg(scope, details, MEMBER, 1, UINT32_MAX),
-                    .rank = (int)gw_int_arg(scope, details, RANK, 0, INT_MAX),
-                    .clock = round_in(scope, details, CLOCK),
-                    .taken = round_in(scope, details, TAKEN),
-                    .is_in = gw_as_bool(scope, gw_arg(scope, details, IS_IN)),
-                    .is_gone = gw_as_bool(scope, gw_arg(scope, details, IS_GONE))};
-    if (gw_ok(scope) && !gw_rounds_mirror_seat(&part->rounds, &seat))
-        gw_scope_no_memory(scope);
-}
-
-static void mirror_push(gw_scope *scope, gw_part *part, gw_args details)
-{
-    gw_ticket ticket = {.member = (uint32_t)gw_int_arg(scope, details, 0, 1, UINT32_MAX),
-                        .rank = (int)gw_int_arg(scope, details, 1, 0, INT_MAX),
-                        .round = round_in(scope, details, 2)};
-    gw_value *gradient = gw_part_check_form(scope, part, gw_arg(scope, details, 3));
-    errand *push = gradient ? malloc(sizeof *push) : NULL;
-    if (!push) {
-        gw_scope_no_memory(scope);
-        return;
-    }
-    *push = (errand){.ticket = ticket, .payload = gw_keep(gradient)};
-    pthread_mutex_lock(&part->rounds_lock);
-    gw_rounds_mirror_push(&part->rounds, &push->ticket);
-    pthread_mutex_unlock(&part->rounds_lock);
-}
-
-void gw_order_mirror(gw_scope *scope, gw_part *part, gw_effect kind, gw_args details)
-{
-    if (kind == GW_EFFECT_ACCEPT) {
-        mirror_push(scope, part, details);
-        return;
-    }
-    int64_t decided = round_in(scope, details, DECIDED);
-    if (!gw_ok(scope) || (kind == GW_EFFECT_CLOSE && !close_round(scope, part, part->rounds.open)))
-        return;
-    scope->error.status = GW_OK; /* the primary went on after the same trouble */
-    pthread_mutex_lock(&part->rounds_lock);
-    part->rounds.decided = decided > part->rounds.decided ? decided : part->rounds.decided;
-    gw_ticket *closed = kind == GW_EFFECT_CLOSE ? gw_rounds_abandon(&part->rounds) : NULL;
-    if (kind == GW_EFFECT_SEAT)
-        mirror_seat(scope, part, details);
-    part->has_new_members = true;
-    pthread_mutex_unlock(&part->rounds_lock);
-    free_all(closed, NULL);
 }
 
 void gw_order_dismiss(gw_part *part, const gw_error *error)
@@ -397,7 +288,7 @@ void gw_order_dismiss(gw_part *part, const gw_error *error)
     pthread_mutex_lock(&part->rounds_lock);
     gw_ticket *waiting = gw_rounds_withdraw(&part->rounds, is_due, &(gw_time){GW_NEVER});
     pthread_mutex_unlock(&part->rounds_lock);
-    free_all(waiting, error);
+    gw_free_errands(waiting, error);
 }
 
 void gw_order_end(gw_node *node, gw_part *part)

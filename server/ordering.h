@@ -7,6 +7,21 @@
 
 #define GW_LAST_ROUND (INT64_MAX / 2)
 
+/* A push or a pull in a part's rounds. A copy's have no promise. */
+typedef struct gw_round_errand {
+    gw_ticket ticket;
+    gw_future *promise; /* held, but not kept: it fails when its request is given up */
+    gw_value *payload;  /* held: a gradient, or a table's keys */
+    gw_reading reading;
+    gw_time deadline;
+} gw_round_errand;
+
+/* A chain of them. With an error, it fails their promises. */
+void gw_free_errands(gw_ticket *chain, const gw_error *error);
+
+/* Applies their mean, in which a nil counts as zeros. Returns whether the round is done with. */
+bool gw_close_round(gw_scope *scope, gw_part *part, const gw_ticket *pushes);
+
 /* Each gives a promise in the scope, for nil or for the weights. The gradient has been checked. */
 gw_future *gw_order_push(gw_scope *scope, gw_part *part, uint32_t member, int64_t round,
                          gw_value *gradient);
@@ -34,10 +49,6 @@ bool gw_order_is_at_rest(gw_part *part);
  * the members that are gone. */
 void gw_order_review(gw_node *node, gw_part *part, bool seeks_dead);
 
-/* Notes all that a new copy needs to know of them. */
-void gw_order_note_all(gw_part *part);
-/* On a copy: brings about a GW_EFFECT_SEAT, GW_EFFECT_ACCEPT or GW_EFFECT_CLOSE. */
-void gw_order_mirror(gw_scope *scope, gw_part *part, gw_effect kind, gw_args details);
 /* Fails all that wait, since another server is to serve them. */
 void gw_order_dismiss(gw_part *part, const gw_error *error);
 

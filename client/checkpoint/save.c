@@ -7,8 +7,8 @@
 #include "client/creation.h"
 #include "client/trip.h"
 #include "io/storage/storage.h"
-#include "proto/store/barrier.h"
 #include "proto/store/locks.h"
+#include "proto/store/meeting.h"
 #include "train/atlas.h"
 #include "train/messages.h"
 

@@ -2,7 +2,7 @@
 #include "client/collective/breaks.h"
 #include "client/collective/mailbox.h"
 #include "proto/rpc/call.h"
-#include "proto/store/barrier.h"
+#include "proto/store/meeting.h"
 
 #include <libdeflate.h>
 

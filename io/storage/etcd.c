@@ -337,7 +337,7 @@ gw_etcd_entry gw_etcd_swap(gw_scope *scope, gw_etcd *etcd, const char *key, int6
     gw_args results = gw_list_in(scope, ask(scope, etcd, "kv/txn", body), "responses");
     gw_etcd_entries found = entries_in(
         scope, etcd, gw_get(scope, gw_arg(scope, results, results.count - 1), "response_range"));
-    return found.count ? found.items[0] : (gw_etcd_entry){"", "", 0};
+    return found.count && found.items ? found.items[0] : (gw_etcd_entry){"", "", 0};
 }
 
 int64_t gw_etcd_grant_lease(gw_scope *scope, gw_etcd *etcd, int64_t seconds)

@@ -278,7 +278,7 @@ static void read_request(gw_request *request, gw_decoder *decoder, const gw_deli
 static uint64_t lane_of(const gw_request *request, bool is_control)
 {
     const gw_value *first = request->args.count ? request->args.items[0] : NULL;
-    uint16_t number = gw_kind_of(first) == GW_INT ? (uint16_t)((gw_scalar *)first)->integer : 0;
+    uint16_t number = first && first->kind == GW_INT ? (uint16_t)((gw_scalar *)first)->integer : 0;
     return (uint64_t)(2 + is_control) << 62 | (uint64_t)number << 32 | request->from;
 }
 

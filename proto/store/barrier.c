@@ -1,6 +1,5 @@
 #include "proto/store/barrier.h"
 
-#include "proto/rpc/call.h"
 #include "proto/rpc/request.h"
 #include "proto/rpc/status.h"
 
@@ -27,14 +26,6 @@ typedef struct barriers {
     gw_dict open; /* by the members' ids, in ascending order, and then the tag */
 } barriers;
 
-/* How many barriers this node has entered, by the hash of their members. */
-typedef struct entries {
-    pthread_mutex_t lock;
-    gw_dict counts;
-} entries;
-
-enum { MEMBERS, CONTRIBUTION, TAG, ENTERED, IS_REPEAT, IS_PLAIN };
-
 static bool has_flag(gw_args args, size_t index)
 {
     return args.count > index && gw_kind_of(args.items[index]) == GW_BOOL &&
@@ -43,7 +34,7 @@ static bool has_flag(gw_args args, size_t index)
 
 static bool contributes(gw_args args)
 {
-    return args.count > CONTRIBUTION && !has_flag(args, IS_PLAIN);
+    return args.count > GW_BARRIER_CONTRIBUTION && !has_flag(args, GW_BARRIER_IS_PLAIN);
 }
 
 /* A head that died may have let some through, who are then at the next barrier by now. */
@@ -54,10 +45,12 @@ static void check_in_step(gw_scope *scope, const barrier *full)
     int64_t first = 0;
     for (size_t i = 0; i < full->count; i++) {
         gw_args args = full->seats[i].waiter->args;
-        int64_t entered = args.count > ENTERED ? gw_int_arg(scope, args, ENTERED, 0, INT64_MAX) : 0;
+        int64_t entered = args.count > GW_BARRIER_ENTERED
+                              ? gw_int_arg(scope, args, GW_BARRIER_ENTERED, 0, INT64_MAX)
+                              : 0;
         first = first ? first : entered;
         is_in_step = is_in_step && (!entered || entered == first);
-        has_repeat |= has_flag(args, IS_REPEAT);
+        has_repeat |= has_flag(args, GW_BARRIER_IS_REPEAT);
     }
     if (has_repeat && !is_in_step)
         gw_fail(scope, GW_ERR_FAILED, "the head died when only some members may have passed");
@@ -74,8 +67,8 @@ static gw_value *contributions(gw_scope *scope, const barrier *full)
         if (contributes(args) != contributes(full->seats[0].waiter->args))
             gw_fail(scope, GW_ERR_INVALID, "some members called gw_barrier and some gw_exchange");
         if (contributes(args))
-            gw_row_extend(&items,
-                          GW_ARGS(gw_string(scope, name), gw_arg(scope, args, CONTRIBUTION)));
+            gw_row_extend(&items, GW_ARGS(gw_string(scope, name),
+                                          gw_arg(scope, args, GW_BARRIER_CONTRIBUTION)));
     }
     return items.count ? gw_map(scope, gw_row_args(&items)) : NULL;
 }
@@ -160,12 +153,12 @@ static void on_tick(gw_node *node, void *state)
 
 static gw_value *serve_barrier(gw_scope *scope, gw_args given, void *data)
 {
-    gw_args args = gw_list_arg(scope, given, MEMBERS);
+    gw_args args = gw_list_arg(scope, given, GW_BARRIER_MEMBERS);
     barriers *state = data;
     uint32_t caller = gw_request_of(scope)->from;
     uint32_t *members = gw_scope_allocate(scope, args.count + 1, sizeof *members);
-    if (members && given.count > TAG)
-        members[args.count] = (uint32_t)gw_int_arg(scope, given, TAG, 0, UINT32_MAX);
+    if (members && given.count > GW_BARRIER_TAG)
+        members[args.count] = (uint32_t)gw_int_arg(scope, given, GW_BARRIER_TAG, 0, UINT32_MAX);
     for (size_t i = 0; members && i < args.count; i++)
         members[i] = (uint32_t)gw_int_arg(scope, args, i, 1, UINT32_MAX);
     if (!gw_ok(scope) || !members)
@@ -201,110 +194,6 @@ static gw_value *serve_barrier(gw_scope *scope, gw_args given, void *data)
     return NULL;
 }
 
-static void forget_entries(gw_node *node, void *state, gw_error *error)
-{
-    (void)node, (void)error;
-    entries *self = state;
-    pthread_mutex_lock(&self->lock);
-    gw_dict_clear(&self->counts, free);
-    pthread_mutex_unlock(&self->lock);
-}
-
-static const gw_service entries_service = {.size = sizeof(entries), .on_close = forget_entries};
-
-/* 0 where no head can follow another. */
-static int64_t count_entry(gw_scope *scope, gw_args ids)
-{
-    if (!gw_ok(scope) || !gw_job_has_archive(scope->node))
-        return 0;
-    uint64_t hash = 0;
-    for (size_t i = 0; i < ids.count; i++) {
-        int64_t id = gw_as_int(scope, ids.items[i]);
-        hash += gw_hash(GW_KEY_OF(id));
-    }
-    entries *state = gw_node_service(scope->node, &entries_service);
-    pthread_mutex_lock(&state->lock);
-    int64_t *count = gw_dict_get(&state->counts, GW_KEY_OF(hash));
-    if (!count && (count = calloc(1, sizeof *count)) &&
-        !gw_dict_put(&state->counts, GW_KEY_OF(hash), count)) {
-        free(count);
-        count = NULL;
-    }
-    int64_t entered = count ? ++*count : 0;
-    pthread_mutex_unlock(&state->lock);
-    return gw_ok(scope) ? entered : 0;
-}
-
-static bool has_lost_one(gw_node *node, const gw_value *ids)
-{
-    const gw_sequence *list = (const gw_sequence *)ids;
-    for (size_t i = 0; i < list->count; i++) {
-        if (gw_node_is_gone(node, (uint32_t)((const gw_scalar *)list->items[i])->integer))
-            return true;
-    }
-    return false;
-}
-
-static gw_value *enter(gw_scope *scope, gw_value *ids, uint32_t tag, gw_value *contribution)
-{
-    /* Other tags are used once. */
-    int64_t entered = tag < GW_FIRST_FREE_TAG ? count_entry(scope, gw_items(scope, ids)) : 0;
-    gw_scope call;
-    gw_scope_init_child(&call, scope);
-    call.deadline = gw_call_deadline(scope);
-    call.has_deadline = true;
-    gw_value *result = NULL;
-    for (bool is_repeat = false;
-         !is_repeat || (entered && !gw_ok(&call) && !has_lost_one(call.node, ids) &&
-                        gw_head_may_have_moved(scope, &call, call.deadline));
-         is_repeat = true) {
-        gw_args args = GW_ARGS(
-            [MEMBERS] = ids, [CONTRIBUTION] = contribution ? contribution : gw_nil(&call),
-            [TAG] = gw_int(&call, tag), [ENTERED] = gw_int(&call, entered),
-            [IS_REPEAT] = gw_bool(&call, is_repeat), [IS_PLAIN] = gw_bool(&call, !contribution));
-        result = gw_call_and_wait(&call, call.node->head, "gw.barrier", args, GW_AS_CONTROL);
-    }
-    return gw_scope_leave_child(&call, scope, result);
-}
-
-static gw_value *meet(gw_scope *scope, gw_value *members, gw_value *contribution)
-{
-    if (!gw_node_of(scope))
-        return NULL;
-    gw_scope call;
-    gw_scope_init_child(&call, scope);
-    gw_row ids = {.scope = &call};
-    if (gw_kind_of(members) == GW_NIL) {
-        gw_node_catch_up(&call);
-        gw_member_list workers = gw_node_list(&call, GW_ROLE_WORKER);
-        for (size_t i = 0; i < workers.count; i++)
-            gw_row_add(&ids, gw_int(&call, workers.items[i]->id));
-    } else {
-        gw_args names = gw_items(&call, members);
-        for (size_t i = 0; i < names.count; i++)
-            gw_row_add(&ids, gw_int(&call, gw_node_find(&call, gw_string_arg(&call, names, i))));
-    }
-    gw_value *result = enter(&call, gw_list(&call, gw_row_args(&ids)), 0, contribution);
-    return gw_scope_leave_child(&call, scope, result);
-}
-
-gw_value *gw_exchange_among(gw_scope *scope, gw_value *ids, uint32_t tag, gw_value *contribution)
-{
-    return gw_values_present(scope, GW_ARGS(contribution)) ? enter(scope, ids, tag, contribution)
-                                                           : NULL;
-}
-
-void gw_barrier(gw_scope *scope, gw_value *members)
-{
-    meet(scope, members, NULL);
-}
-
-gw_value *gw_exchange(gw_scope *scope, gw_value *members, gw_value *contribution)
-{
-    return gw_values_present(scope, GW_ARGS(contribution)) ? meet(scope, members, contribution)
-                                                           : NULL;
-}
-
 static void on_close(gw_node *node, void *state, gw_error *error)
 {
     (void)error;
@@ -333,10 +222,6 @@ bool gw_barriers_attach(gw_node *node, gw_error *error)
 {
     static const gw_service service = {
         .size = sizeof(barriers), .on_tick = on_tick, .on_close = on_close, .report = report_open};
-    if (!gw_node_attach(node, &entries_service, error))
-        return false;
-    if (!gw_may_be_head(&node->settings))
-        return true;
     barriers *state = gw_node_attach(node, &service, error);
-    return state && gw_offer(node, "gw.barrier", serve_barrier, state, GW_RUN_IN_ORDER, error);
+    return state && gw_offer(node, GW_BARRIER, serve_barrier, state, GW_RUN_IN_ORDER, error);
 }

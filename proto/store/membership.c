@@ -5,6 +5,7 @@
 #include "proto/rpc/request.h"
 #include "proto/store/barrier.h"
 #include "proto/store/clerk.h"
+#include "proto/store/meeting.h"
 #include "proto/store/records.h"
 #include "proto/store/shutdown.h"
 #include "proto/store/store.h"
@@ -133,10 +134,10 @@ bool gw_membership_attach(gw_node *node, gw_error *error)
            gw_offer(node, GW_NEWS_ENDED, hear_ended, state, GW_RUN_IN_ORDER, error) &&
            gw_offer(node, GW_STOP_WAITING, serve_stop, state, GW_RUN_IN_ORDER, error) &&
            gw_tracing_attach(node, error) && gw_shutdown_attach(node, error) &&
-           gw_succession_attach(node, error) && gw_barriers_attach(node, error) &&
+           gw_succession_attach(node, error) && gw_meetings_attach(node, error) &&
            (!gw_may_be_head(&node->settings) ||
             (gw_clerk_attach(node, error) && gw_store_attach(node, error) &&
-             gw_records_attach(node, error)));
+             gw_records_attach(node, error) && gw_barriers_attach(node, error)));
 }
 
 /* Returns whether the job carries on without some of its servers. */

@@ -5,7 +5,7 @@
  * another is let catch up, and if it does not do so soon it is taken to keep a pace of its own. */
 #include "server/save/cut.h"
 
-#include "proto/store/barrier.h"
+#include "proto/store/meeting.h"
 #include "server/ordering.h"
 
 #include <gradwire/factories.h>

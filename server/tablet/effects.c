@@ -1,7 +1,7 @@
 #include "server/tablet/effects.h"
 
 #include "server/building.h"
-#include "server/ordering.h"
+#include "server/mirror.h"
 #include "server/table/table.h"
 
 enum { KIND, ID, NUMBER, DETAILS };
@@ -49,7 +49,7 @@ static void change_part(gw_scope *scope, gw_part *part, gw_effect kind, gw_args 
     else if (kind == GW_EFFECT_SHARD)
         gw_table_replace_shard(scope, part, gw_as_int(scope, first), gw_arg(scope, details, 1));
     else
-        gw_order_mirror(scope, part, kind, details);
+        gw_mirror_rounds(scope, part, kind, details);
 }
 
 static void bring_about(gw_scope *scope, gw_tablet *tablet, gw_args effect)

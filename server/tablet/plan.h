@@ -7,8 +7,8 @@
 #include "train/shard_map.h"
 
 typedef struct gw_plan_server {
-    uint32_t id;
     uint64_t host; /* the same for those that would fail together */
+    uint32_t id;
 
     /* The plan's own. */
     bool is_draining;

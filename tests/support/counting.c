@@ -114,7 +114,8 @@ static void count_once(gw_scope *parent, worker *self, int kind, gw_value *count
         gw_wait(scope, early);
     note_pause(self, &since);
     if (gw_scope_status(scope) == GW_OK)
-        least[self->column] = self->acknowledged[kind] += early ? 2 : 1;
+        self->acknowledged[kind] += early ? 2 : 1;
+    least[self->column] = self->acknowledged[kind];
     counts = counts ? counts : read_counts(scope, kind, counter);
     note_pause(self, &since);
     check_counts(scope, self, kind, counts, least);

@@ -210,7 +210,8 @@ void server_hear(const letter *come)
         adopt(self, &come->chain);
     if (come->kind == CALL)
         sim_require_memory(GW_PUSH(self->calls, *come));
-    if (come->kind == CHAIN && gw_replica_receive(&self->replica, &come->message, now_on(self))) {
+    if (come->kind == CHAIN && gw_replica_receive(&self->replica, &come->message, now_on(self)) &&
+        come->message.content) {
         change effect;
         memcpy(&effect, ((const gw_blob *)come->message.content)->bytes, sizeof effect);
         bring_about(self, &effect);
