@@ -28,8 +28,7 @@ typedef struct gw_job {
 
 #define GW_REPLICAS_FLAG(place)                                                                    \
     {                                                                                              \
-        "replicas", "N",                                                                           \
-            "keep each part of a parameter on N servers, and move parts as they come and go",      \
+        "replicas", "N", "keep N copies of the parameters, and move them as servers come and go",  \
             .number = (place), .low = 1, .high = GW_MOST_REPLICAS                                  \
     }
 

@@ -120,7 +120,7 @@ static void keep_result(gw_request *request, gw_value *result)
     request->place = NULL;
 }
 
-/* `served_in` is the span of the work that this thread has just done for it, or 0. */
+/* `served_in` is the span of the work that made it, or 0 for what this thread is in. */
 static void reply(gw_request *request, gw_value *result, uint64_t served_in)
 {
     gw_scope *scope = &request->task.scope;
@@ -170,6 +170,12 @@ gw_request *gw_request_defer(gw_scope *scope)
 void gw_request_finish(gw_request *request, gw_value *result)
 {
     reply(request, result, 0);
+    gw_object_release(request);
+}
+
+void gw_request_release(gw_request *request, gw_value *result)
+{
+    reply(request, result, request->task.span);
     gw_object_release(request);
 }
 

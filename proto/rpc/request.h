@@ -65,6 +65,8 @@ gw_request *gw_request_defer(gw_scope *scope);
 gw_request *gw_request_defer_locked(gw_scope *scope);
 /* Replies with the error of the request's scope if it has one, and releases the hold. */
 void gw_request_finish(gw_request *request, gw_value *result);
+/* The same for a reply that was ready, and only had to wait. Traces show that as a queue. */
+void gw_request_release(gw_request *request, gw_value *result);
 
 /* The decoder's scope has failed if the envelope is malformed. */
 void gw_request_arrived(gw_decoder *decoder, const gw_delivery *delivery,

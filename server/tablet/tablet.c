@@ -48,7 +48,7 @@ static void give(const gw_held_answer *answer, const gw_error *instead)
     if (answer->request && instead)
         answer->request->task.scope.error = *instead;
     if (answer->request)
-        gw_request_finish(answer->request, answer->result);
+        gw_request_release(answer->request, answer->result);
     else
         gw_future_finish(answer->promise, instead ? NULL : answer->result,
                          instead ? instead : answer->error);

@@ -93,7 +93,8 @@ static void a_crash_leaves_them_and_is_still_a_crash(void **state)
 {
     (void)state;
     command *peer;
-    start(&peer, "");
+    gw_scope *scope = start(&peer, "");
+    assert_true(answers(scope, "logger")); /* the first ping may have come before the news */
     kill(peer->process, SIGABRT);
     assert_int_equal(finish_command(peer), 128 + SIGABRT);
     assert_int_equal(run("cat *.events"), 0);
