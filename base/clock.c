@@ -17,6 +17,11 @@ gw_time gw_rough_now(void)
     return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
+gw_time gw_thread_time(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 int64_t gw_wall_clock(void)
 {
     return read_clock(CLOCK_REALTIME);

@@ -16,6 +16,9 @@ gw_time gw_now(void);
 /* The same, up to a few milliseconds behind, at a fifth of the cost. */
 gw_time gw_rough_now(void);
 
+/* How long this thread has had a core. */
+gw_time gw_thread_time(void);
+
 /* Nanoseconds since 1970, for times that other processes read. */
 int64_t gw_wall_clock(void);
 

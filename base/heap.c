@@ -127,9 +127,10 @@ void gw_heap_trim(void)
     gw_time was_due = due;
     if (start < was_due || !atomic_compare_exchange_strong(&due, &was_due, GW_NEVER))
         return;
+    gw_time worked = gw_thread_time(); /* on a busy machine the clock would count others' turns */
     malloc_trim(0);
     trims++;
-    gw_time pause = (gw_now() - start) * PAUSE_IN_TRIMS;
+    gw_time pause = (gw_thread_time() - worked) * PAUSE_IN_TRIMS;
     gw_time least = (gw_time)LEAST_PAUSE_MS * GW_MILLISECOND;
     due = start + (pause > least ? pause : least);
 }
