@@ -7,6 +7,7 @@ project(gradwire VERSION ${version} LANGUAGES C
 
 option(GRADWIRE_TESTS "Build the tests, which need CMocka" OFF)
 option(GRADWIRE_PYTHON "Build the Python package, in python/ of the build folder" OFF)
+option(GRADWIRE_CUDA "Build the GPU plugin, if the CUDA toolkit and NCCL are there" ON)
 option(GRADWIRE_WERROR "Treat warnings as errors" OFF)
 set(GRADWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -49,9 +50,12 @@ target_link_libraries(gradwire_internals INTERFACE ${gradwire_dependencies})
 set(layers base kernels io proto rref autograd train server client)
 list(TRANSFORM layers APPEND /*.c OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
-list(FILTER sources EXCLUDE REGEX "kernels/cpu/loops\\.c$")
+list(FILTER sources EXCLUDE REGEX "kernels/cpu/loops\\.c$|kernels/cuda/plugin/")
 add_library(gradwire_objects OBJECT ${sources})
 target_link_libraries(gradwire_objects PRIVATE gradwire_internals)
+file(RELATIVE_PATH command_to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(kernels/cuda/gpu.c PROPERTIES
+                            COMPILE_DEFINITIONS GW_COMMAND_TO_LIBRARIES="${command_to_libraries}")
 set(objects $<TARGET_OBJECTS:gradwire_objects>)
 
 # A call passes through many small functions, so the library and the command are optimised as a
@@ -127,6 +131,9 @@ target_link_libraries(gradwire_command PRIVATE gradwire_static)
 target_link_options(gradwire_command PRIVATE ${whole_program})
 set_target_properties(gradwire_command PROPERTIES OUTPUT_NAME gradwire)
 
+if(GRADWIRE_CUDA AND NOT SKBUILD)
+    include(cmake/cuda.cmake)
+endif()
 if(GRADWIRE_PYTHON)
     include(cmake/python.cmake)
 endif()

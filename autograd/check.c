@@ -2,6 +2,7 @@
  */
 #include "autograd/recording.h"
 #include "base/options.h"
+#include "kernels/device.h"
 
 #include <gradwire/autograd.h>
 #include <gradwire/factories.h>
@@ -45,10 +46,12 @@ static gw_value *evaluate(gw_scope *scope, const check *all, gw_value *input)
 /* All zeros but for one element. */
 static gw_value *spike(gw_scope *scope, const gw_layout *layout, size_t index, double height)
 {
-    gw_tensor *tensor = gw_tensor_zeros(scope, layout);
+    gw_layout here = *layout;
+    here.device = GW_DEVICE_CPU;
+    gw_tensor *tensor = gw_tensor_zeros(scope, &here);
     if (tensor)
         ((double *)gw_elements(tensor))[index] = height;
-    return (gw_value *)tensor;
+    return (gw_value *)gw_moved(scope, tensor, layout->device);
 }
 
 /* Zeros for nil. */
@@ -129,7 +132,7 @@ static void check_input(gw_scope *scope, const check *given, size_t which)
     gw_tensor_data(scope, all.inputs.items[which], GW_F64);
     gw_error_locate(&scope->error, "input %zu", which);
     const gw_tensor *result =
-        gw_as_readable(scope, evaluate(scope, &all, gw_clone(scope, all.inputs.items[which])));
+        gw_as_real(scope, evaluate(scope, &all, gw_clone(scope, all.inputs.items[which])));
     if (!result)
         return;
     all.result = result->layout;

@@ -4,7 +4,8 @@ const gw_derivative *gw_derivative_of(gw_op op)
 {
 #define ROW(name, ...) [GW_OP_##name] = &gw_derivative_##name,
     static const gw_derivative *const derivatives[GW_OP_COUNT] = {
-        GW_PUBLIC_OPS(ROW, ROW, ROW, ROW)[GW_OP_overwrite] = &gw_derivative_overwrite};
+        GW_PUBLIC_OPS(ROW, ROW, ROW, ROW)[GW_OP_overwrite] = &gw_derivative_overwrite,
+        [GW_OP_move] = &gw_derivative_move};
     return derivatives[op] && derivatives[op]->reads ? derivatives[op] : NULL;
 }
 

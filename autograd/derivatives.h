@@ -45,7 +45,7 @@ typedef struct gw_derivative {
 #define GW_DECLARE_DERIVATIVE(name, ...) extern const gw_derivative gw_derivative_##name;
 GW_PUBLIC_OPS(GW_DECLARE_DERIVATIVE, GW_DECLARE_DERIVATIVE, GW_DECLARE_DERIVATIVE,
               GW_DECLARE_DERIVATIVE)
-extern const gw_derivative gw_derivative_overwrite;
+extern const gw_derivative gw_derivative_overwrite, gw_derivative_move;
 
 /* NULL for an op that has none. */
 const gw_derivative *gw_derivative_of(gw_op op);

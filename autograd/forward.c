@@ -1,6 +1,7 @@
 #include "autograd/forward.h"
 
 #include "autograd/apply.h"
+#include "kernels/device.h"
 
 #include <gradwire/autograd.h>
 
@@ -38,6 +39,7 @@ static gw_value *by_shares(gw_scope *scope, gw_application *at, gw_rule *rule)
     }
     if (total && LAYOUT(total)->dtype != LAYOUT(at->result)->dtype)
         total = GW_RUN(cast, total, GW_INT_ARG(LAYOUT(at->result)->dtype));
+    total = (gw_value *)gw_moved(scope, (gw_tensor *)total, LAYOUT(at->result)->device);
     return GW_RUN(expand, total, GW_SHAPE_LIKE(at->result));
 }
 
@@ -63,7 +65,8 @@ void gw_set_tangent(gw_scope *scope, gw_tensor *tensor, gw_value *tangent)
         gw_layouts_clash(scope, &tensor->layout, &given->layout,
                          "are not floating point and a tangent of its type and shape");
     gw_object_release(tensor->history.tangent);
-    tensor->history.tangent = gw_object_retain(gw_snapshot(scope, given));
+    tensor->history.tangent =
+        gw_object_retain(gw_snapshot(scope, gw_moved(scope, given, tensor->layout.device)));
 }
 
 gw_value *gw_dual(gw_scope *scope, gw_value *tensor, gw_value *tangent)

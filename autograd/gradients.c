@@ -44,6 +44,9 @@ void gw_gradient_add(gw_scope *scope, gw_value **total, gw_value *more)
     }
     gw_scope adding;
     gw_scope_init_child(&adding, scope);
+    gw_layout layout;
+    if ((*total)->kind != GW_LIST && gw_layout_of(&adding, *total, &layout))
+        more = gw_moved_if_tensor(&adding, more, layout.device);
     if (can_add_in_place(scope, gw_if_tensor(*total), gw_if_tensor(more)))
         gw_op_run_in_place(&adding, GW_OP_add, (gw_tensor *)*total, more, "backward");
     else
@@ -90,7 +93,8 @@ void gw_gradient_add_part(gw_scope *scope, gw_value **total, const gw_applicatio
     if (*total)
         gw_layout_of(&adding, *total, &before);
     bool is_real = before.device != GW_DEVICE_META && gw_has_elements((gw_tensor *)gradient);
-    layout.device = is_real ? gw_scope_device(scope) : GW_DEVICE_META;
+    is_real &= gw_scope_device(scope) != GW_DEVICE_META;
+    layout.device = is_real ? LAYOUT(gradient)->device : GW_DEVICE_META;
     if (!can_add_in_place(scope, gw_if_tensor(*total), (gw_tensor *)gradient))
         replace(&adding, total, writable_total(&adding, *total, &layout));
     gw_value *place = gw_run_with(&adding, view, 0, *total);
@@ -105,7 +109,19 @@ gw_value *gw_gradient_conformed(gw_scope *scope, gw_value *gradient, const gw_la
         gradient = GW_RUN(sum_to, gradient, gw_shape_to_list(scope, gw_layout_shape(layout)));
     if (gw_if_tensor(gradient) && LAYOUT(gradient)->dtype != layout->dtype)
         gradient = GW_RUN(cast, gradient, GW_INT_ARG(layout->dtype));
-    return gradient;
+    return gw_moved_if_tensor(scope, gradient, layout->device);
+}
+
+void gw_gradient_move(gw_scope *scope, gw_value **total, gw_device device)
+{
+    gw_layout layout;
+    if ((*total)->kind == GW_LIST || !gw_layout_of(scope, *total, &layout) ||
+        layout.device == device)
+        return;
+    gw_scope moving;
+    gw_scope_init_child(&moving, scope);
+    replace(&moving, total, gw_moved_if_tensor(&moving, *total, device));
+    gw_scope_leave_child(&moving, scope, NULL);
 }
 
 static gw_value *copy_one(gw_scope *scope, gw_value *tensor, void *unused)

@@ -14,7 +14,10 @@ void gw_gradient_scale(gw_scope *scope, gw_value **total, gw_value *factor);
 void gw_gradient_add_part(gw_scope *scope, gw_value **total, const gw_application *view,
                           gw_value *gradient);
 
-/* Undoes broadcasting and promotion. */
+/* Brings a total that is not NULL to that device, unless it is a list. */
+void gw_gradient_move(gw_scope *scope, gw_value **total, gw_device device);
+
+/* Undoes broadcasting, promotion and a move. */
 gw_value *gw_gradient_conformed(gw_scope *scope, gw_value *gradient, const gw_layout *layout);
 
 /* One that the program may keep and change, or that it gave and may go on changing. */

@@ -3,6 +3,7 @@
 #include "autograd/apply.h"
 #include "autograd/gradients.h"
 #include "autograd/recording.h"
+#include "kernels/sparse.h"
 
 static void add_hook(gw_scope *scope, gw_value *value, gw_hook hook)
 {
@@ -95,7 +96,8 @@ void gw_run_tensor_hooks(gw_scope *scope, const gw_entry *entry, gw_value **grad
         gw_value *given = gw_gradient_copy(&aside, *gradient);
         gw_value *other = given ? hook->on_tensor(&aside, given, hook->data) : NULL;
         if (other && gw_gradient_fits(&aside, other, &entry->layout) &&
-            (other = gw_gradient_copy(&aside, other))) {
+            (other = gw_gradient_copy(&aside,
+                                      gw_moved_if_tensor(&aside, other, entry->layout.device)))) {
             gw_release(*gradient);
             *gradient = gw_keep(other);
         }

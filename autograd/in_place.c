@@ -62,6 +62,8 @@ static void change(gw_scope *scope, gw_op op, const char *name, gw_tensor *x, gw
                    const void *caller)
 {
     b = gw_up_to_date(scope, b);
+    b = gw_if_tensor(b) && gw_has_elements(x) ? gw_apply_move(scope, b, x->layout.device, caller)
+                                              : b;
     bool is_followed = has_history(scope, gw_if_tensor(b)) ||
                        (!x->history.is_detached && has_history(scope, x->root));
     if (is_followed && gw_dtype_is_float(x->layout.dtype)) {

@@ -19,6 +19,7 @@ static gw_value *run_op(gw_scope *scope, gw_args args, void *op)
 
 static gw_value *serve_op(gw_scope *scope, gw_args args, void *op)
 {
+    gw_scope_take_node_device(scope);
     return gw_with_fetched(scope, args, run_op, op);
 }
 

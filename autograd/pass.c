@@ -171,6 +171,8 @@ static void take_turn(gw_pass *pass, gw_entry *entry, gw_outbox *out)
     gw_scope *scope = out->scope;
     gw_value **gradient = &pass->gradients[entry->index];
     if (*gradient && gw_ok(scope))
+        gw_gradient_move(scope, gradient, entry->layout.device);
+    if (*gradient && gw_ok(scope))
         gw_run_tensor_hooks(scope, entry, gradient);
     if (!gw_ok(scope))
         return;

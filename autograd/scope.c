@@ -2,6 +2,7 @@
 #include "autograd/recording.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "kernels/device.h"
 
 #include <inttypes.h>
 
@@ -73,6 +74,9 @@ static gw_scope *apply(gw_scope *scope, const gw_scope_options *options)
         scope->has_deadline = true;
         scope->deadline = gw_earlier(scope->deadline, gw_deadline_after(given.timeout_ms));
     }
+    gw_device device;
+    if (given.device && gw_ok(scope) && gw_device_open(given.device, &device, &scope->error))
+        scope->device = (uint8_t)device;
     if (given.record_gradients && given.no_grad)
         gw_fail(scope, GW_ERR_INVALID, "a scope cannot have both .record_gradients and .no_grad");
     if (given.no_grad && scope->modes && scope->modes->phase == GW_DESCRIBING)
@@ -104,6 +108,7 @@ gw_scope *gw_scope_begin(gw_node *node, const gw_scope_options *options)
     if (!scope)
         return &out_of_memory;
     gw_scope_init(scope, node, node ? &node->spans : NULL);
+    gw_scope_take_node_device(scope);
     return apply(scope, options);
 }
 

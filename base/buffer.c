@@ -25,7 +25,6 @@ enum {
     POOLED_BYTES = 256 << 20, /* or two blocks, if they are larger */
     POOLED_MS = 2000,
     CLASSES_PER_DOUBLING = 4,
-    CLASS_COUNT = 64 * CLASSES_PER_DOUBLING,
 };
 
 /* The first bytes of a free block. */
@@ -39,12 +38,11 @@ typedef struct spare {
 static struct {
     pthread_mutex_t lock;
     TAILQ_HEAD(, spare) by_age;
-    LIST_HEAD(, spare) classes[CLASS_COUNT];
+    LIST_HEAD(, spare) classes[GW_SIZE_CLASSES];
     size_t bytes;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .by_age = TAILQ_HEAD_INITIALIZER(pool.by_age)};
 
-/* Rounds a size up by at most a quarter. */
-static size_t size_class(size_t size, size_t *capacity)
+size_t gw_size_class(size_t size, size_t *capacity)
 {
     size_t shift = (size_t)(63 - __builtin_clzll(size - 1)) - 2;
     size_t steps = ((size - 1) >> shift) + 1;
@@ -97,7 +95,7 @@ static void shrink(size_t most_bytes, gw_time earliest)
 static void *take_block(size_t size)
 {
     size_t capacity;
-    size_t class = size_class(size, &capacity);
+    size_t class = gw_size_class(size, &capacity);
     pthread_mutex_lock(&pool.lock);
     void *block = LIST_FIRST(&pool.classes[class]);
     if (block)
@@ -114,7 +112,7 @@ static void return_block(void *self)
 {
     gw_buffer *buffer = self;
     size_t capacity;
-    size_t class = size_class(buffer->size, &capacity);
+    size_t class = gw_size_class(buffer->size, &capacity);
     spare *block = (spare *)buffer->bytes;
     if (capacity > LARGEST_POOLED) {
         destroy_block(block, capacity);
@@ -154,6 +152,8 @@ gw_buffer *gw_buffer_create(size_t size)
     gw_object_init(&buffer->object, is_apart ? return_block : NULL);
     buffer->size = size;
     buffer->source = NULL;
+    buffer->device = 0;
+    buffer->await = NULL;
     return buffer;
 }
 
@@ -178,10 +178,14 @@ static void release_source(void *self)
 
 bool gw_buffer_adopt(gw_buffer *buffer, gw_buffer *source)
 {
-    if (buffer->object.destroy != return_block || buffer->size != source->size ||
-        (uintptr_t)source->bytes % sizeof(double))
+    bool is_pooled = buffer->object.destroy == return_block;
+    bool suits = source->device ? is_pooled || !buffer->object.destroy
+                                : is_pooled && (uintptr_t)source->bytes % sizeof(double) == 0;
+    if (!suits || buffer->size != source->size)
         return false;
-    return_block(buffer);
+    if (is_pooled)
+        return_block(buffer);
+    buffer->device = source->device;
     buffer->object.destroy = release_source;
     buffer->source = gw_object_retain(source);
     buffer->bytes = source->bytes;
@@ -194,6 +198,7 @@ gw_buffer *gw_buffer_slice(gw_buffer *whole, size_t offset, size_t size)
     if (slice) {
         slice->size = size;
         slice->bytes = whole->bytes + offset;
+        slice->device = whole->device;
         slice->source = gw_object_retain(whole);
     }
     return slice;

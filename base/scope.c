@@ -13,7 +13,7 @@ void gw_scope_init(gw_scope *scope, gw_node *node, gw_spans *spans)
     scope->deadline = GW_NEVER;
     scope->has_deadline = scope->is_tasks_own = scope->is_step = scope->is_in_step = false;
     scope->retains_graph = false;
-    scope->traces = 0;
+    scope->device = scope->traces = 0;
     scope->task = (gw_id){0};
     scope->owned.items = NULL;
     scope->owned.count = scope->owned.capacity = 0;
@@ -30,6 +30,7 @@ void gw_scope_init_child(gw_scope *scope, const gw_scope *parent)
     scope->deadline = parent->deadline;
     scope->has_deadline = parent->has_deadline;
     scope->is_in_step = parent->is_in_step;
+    scope->device = parent->device;
     scope->traces = parent->traces;
     scope->task = parent->task;
     gw_error_copy(&scope->error, &parent->error);
@@ -148,4 +149,5 @@ void gw_scope_make_plain(gw_scope *scope)
     gw_object_release(scope->modes);
     scope->context = NULL;
     scope->modes = NULL;
+    scope->device = 0;
 }

@@ -32,6 +32,7 @@ struct gw_scope {
     bool is_tasks_own;        /* it is the very scope that a function or a continuation was given */
     bool is_step, is_in_step; /* of training: itself, and itself or a scope around it */
     bool retains_graph;       /* it is a custom op's, in a backward pass that does */
+    uint8_t device;           /* the gw_device for new tensors, unless the modes say meta */
     uint8_t traces;           /* those that want its work in particular */
     gw_id task;               /* the call or continuation that it works for; zeros for none */
     GW_ARRAY(void *) owned;
@@ -57,8 +58,8 @@ void gw_scope_clear(gw_scope *scope);
 /* Clears a child, and hands its parent its error or else the result, which may be NULL. */
 void *gw_scope_leave_child(gw_scope *child, gw_scope *parent, void *result);
 
-/* For the library's own work on tensors, which is to be real and unrecorded whatever the program
- * has asked for. */
+/* For the library's own work on tensors, which is to be real, on the CPU and unrecorded whatever
+ * the program has asked for. */
 void gw_scope_make_plain(gw_scope *scope);
 
 /* Takes over one hold on an object and returns it. A NULL object is taken as lack of memory. If

@@ -52,6 +52,7 @@ int gw_command_demo(int argc, char **argv)
         {"compress", "TYPE", "f16 or bf16, for data-parallel's gradients", .text = &compression},
         {"state", "FILE", "data-parallel writes it after each epoch, and resumes from it",
          .text = &state},
+        GW_DEVICE_FLAGS(job),
         GW_REPLICAS_FLAG(&job.replicas),
         GW_RESTARTS_FLAG(job),
         GW_LISTEN_FLAG(job),
@@ -108,5 +109,5 @@ int gw_command_demo(int argc, char **argv)
     gw_watching_apply(argv[0], &job.watching);
     if (job.watching.trace_file) /* now, so that the score stays the last line */
         printf("the trace goes to %s, which `gradwire trace` explains\n", job.watching.trace_file);
-    return gw_job_run(&job);
+    return gw_job_run(argv[0], &job);
 }

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "kernels/device.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -116,4 +117,13 @@ int gw_parse_flags(int argc, char **argv, const gw_usage *usage)
     }
     memmove(argv + optind - words, argv + 1, words * sizeof *argv);
     return optind - (int)words;
+}
+
+void gw_choose_device(const char *command, const char *device)
+{
+    gw_error error = {0};
+    if (device && !gw_device_check_name(device, &error))
+        gw_misuse(command, "%s", error.text);
+    if (device)
+        setenv("GRADWIRE_DEVICE", device, true);
 }

@@ -20,6 +20,16 @@ typedef struct gw_flag {
             .is_set = (place)                                                                      \
     }
 
+#define GW_DEVICE_FLAG(place)                                                                      \
+    {                                                                                              \
+        "device", "DEVICE", "cpu, cuda:N, or cuda for a GPU of each process's own",                \
+            .text = (place)                                                                        \
+    }
+
+/* Puts it in the environment, for this process and those that it starts. NULL does nothing. If
+ * it is no device's name, it prints that and exits. */
+void gw_choose_device(const char *command, const char *device);
+
 typedef struct gw_usage {
     const char *synopsis; /* what follows the command's name */
     const char *summary;

@@ -5,6 +5,8 @@
 #include "cli/flags.h"
 #include "cli/process.h"
 #include "cli/relay.h"
+#include "kernels/device.h"
+#include "proto/rpc/environment.h"
 #include "proto/store/store.h"
 
 #include <errno.h>
@@ -68,9 +70,9 @@ static void prepare_environment(const gw_job *job)
         set_number("GRADWIRE_REPLICAS", job->replicas, true);
     if (job->encrypts)
         set_number("GRADWIRE_ENCRYPT", 1, true);
-    const char *each_childs_own[] = {"GRADWIRE_JOIN", "GRADWIRE_LISTEN",    "GRADWIRE_ROLE",
-                                     "GRADWIRE_RANK", "GRADWIRE_ADVERTISE", "GRADWIRE_RESTARTS",
-                                     "GRADWIRE_STORE"};
+    const char *each_childs_own[] = {"GRADWIRE_JOIN",  "GRADWIRE_LISTEN",     "GRADWIRE_ROLE",
+                                     "GRADWIRE_RANK",  "GRADWIRE_ADVERTISE",  "GRADWIRE_RESTARTS",
+                                     "GRADWIRE_STORE", "GRADWIRE_LOCAL_RANK", "GRADWIRE_DEVICE"};
     for (size_t i = 0; i < GW_COUNT_OF(each_childs_own); i++)
         unsetenv(each_childs_own[i]);
 
@@ -89,12 +91,18 @@ void gw_ensure_key(void)
 static pid_t spawn_in_job(const launcher *self, const child *which, char *const *argv,
                           const int outputs[STREAMS])
 {
-    enum { OWN = 4 };
+    enum { OWN = 6 };
     char own[OWN][128];
     snprintf(own[0], sizeof own[0], "GRADWIRE_JOIN=%s", gw_node_address(self->node));
     snprintf(own[1], sizeof own[1], "GRADWIRE_ROLE=%s", gw_role_name(which->role));
     snprintf(own[2], sizeof own[2], "GRADWIRE_RANK=%" PRId64, which->rank);
     snprintf(own[3], sizeof own[3], "GRADWIRE_RESTARTS=%" PRId64, which->restarts);
+    const gw_job *job = self->job;
+    bool serves = which->role == GW_ROLE_SERVER;
+    snprintf(own[4], sizeof own[4], "GRADWIRE_LOCAL_RANK=%" PRId64,
+             which->rank + (serves ? job->workers : 0));
+    snprintf(own[5], sizeof own[5], "GRADWIRE_DEVICE=%s",
+             serves ? job->server_device : job->device);
     size_t inherited = 0;
     while (environ[inherited])
         inherited++;
@@ -374,7 +382,14 @@ static int supervise(void *job)
     return self.status || is_sound ? self.status : EXIT_FAILURE;
 }
 
-int gw_job_run(gw_job *job)
+int gw_job_run(const char *command, gw_job *job)
 {
+    const char *usual = gw_variable("GRADWIRE_DEVICE");
+    job->device = job->device ? job->device : usual ? usual : "cpu";
+    job->server_device = job->server_device ? job->server_device : job->device;
+    gw_error error = {0};
+    if (!gw_device_check_name(job->device, &error) ||
+        !gw_device_check_name(job->server_device, &error))
+        gw_misuse(command, "%s", error.text);
     return gw_run_guarded(supervise, job);
 }

@@ -15,6 +15,7 @@ typedef struct gw_job {
     bool has_custom_servers;  /* the servers run the program too */
     bool first_worker_speaks; /* its standard output has no prefix */
     bool encrypts;
+    const char *device, *server_device; /* NULL for the environment's, and for the same */
     const char *listen; /* the launcher's HOST:PORT; NULL takes a free port on loopback */
     gw_watching watching;
     gw_keeping keeping;
@@ -32,6 +33,12 @@ typedef struct gw_job {
             .number = (place), .low = 1, .high = GW_MOST_REPLICAS                                  \
     }
 
+#define GW_DEVICE_FLAGS(job)                                                                       \
+    GW_DEVICE_FLAG(&(job).device),                                                                 \
+    {                                                                                              \
+        "server-device", "DEVICE", "the servers', if it is another", .text = &(job).server_device  \
+    }
+
 #define GW_RESTARTS_FLAG(job)                                                                      \
     {                                                                                              \
         "max-restarts", "N", "start a server or worker that fails again, up to N times in all",    \
@@ -39,7 +46,7 @@ typedef struct gw_job {
     }
 
 /* Returns the first failure's status, or 128 plus its signal. */
-int gw_job_run(gw_job *job);
+int gw_job_run(const char *command, gw_job *job);
 
 /* Puts a new key in the environment if there is none and no file can be made for one, as in a
  * container with no home. A job on one host can do without the file. */

@@ -12,6 +12,7 @@ int gw_command_run(int argc, char **argv)
          .high = GW_MOST_PROCESSES},
         {"custom-servers", NULL, "run PROGRAM as the servers too, so they have its functions",
          .is_set = &job.has_custom_servers},
+        GW_DEVICE_FLAGS(job),
         GW_REPLICAS_FLAG(&job.replicas),
         GW_RESTARTS_FLAG(job),
         GW_LISTEN_FLAG(job),
@@ -35,5 +36,5 @@ int gw_command_run(int argc, char **argv)
         gw_misuse(argv[0], "no program was given to run");
     gw_watching_apply(argv[0], &job.watching);
     job.program = argv + first_word;
-    return gw_job_run(&job);
+    return gw_job_run(argv[0], &job);
 }

@@ -118,6 +118,7 @@ int gw_command_serve(int argc, char **argv)
     int64_t memory_mib = 0;
     int64_t servers = 1;
     int64_t replicas = 0;
+    const char *device = NULL;
     gw_keeping keeping = GW_USUAL_KEEPING;
     gw_watching watching = {0};
     const gw_flag flags[] = {
@@ -134,6 +135,7 @@ int gw_command_serve(int argc, char **argv)
         {"name", "NAME", "in place of server0, server1 and so on", .text = &options.name},
         {"memory-mib", "N", "the most for parameters, in place of 3/4 of what there is",
          .number = &memory_mib, .low = 1, .high = INT64_MAX >> 20},
+        GW_DEVICE_FLAG(&device),
         GW_KEEPING_FLAGS(keeping),
         {"servers", "N", "how many processes serve beside PROGRAM, or how many --restore waits for",
          .number = &servers, .low = 1, .high = GW_MOST_NODES},
@@ -166,6 +168,7 @@ int gw_command_serve(int argc, char **argv)
         gw_misuse(argv[0], "say where to listen, such as --listen 127.0.0.1:7100");
 
     gw_watching_apply(argv[0], &watching);
+    gw_choose_device(argv[0], device);
     if (has_program && !run_program_unless_serving(argv[0], argv + first_word, servers, &options)) {
         keeping = (gw_keeping)GW_USUAL_KEEPING; /* the first does these for the whole job */
         watching = (gw_watching){0};

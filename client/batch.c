@@ -1,5 +1,6 @@
 #include "client/batch.h"
 
+#include "kernels/ops.h"
 #include "train/dispatch.h"
 
 enum { USUAL_WINDOW = 4 };
@@ -70,14 +71,14 @@ gw_future *gw_batch_when_all(gw_batch *batch)
     return futures ? gw_when_all(batch->scope, (gw_futures){batch->calls.count, futures}) : NULL;
 }
 
-static void land(gw_scope *scope, const gw_tensor *landing, const gw_value *result)
+static void land(gw_scope *scope, gw_tensor *landing, gw_value *result)
 {
-    const gw_tensor *come = gw_as_readable(scope, result);
+    const gw_tensor *come = gw_as_real(scope, result);
     if (come && !gw_layout_equal(&come->layout, &landing->layout))
         gw_fail(scope, GW_ERR_PROTOCOL, "%s came in place of %s", GW_SHOW(&come->layout),
                 GW_SHOW(&landing->layout));
     else if (come && gw_elements(come) != gw_elements(landing))
-        memcpy(gw_elements(landing), gw_elements(come), landing->buffer->size);
+        gw_copy_into(scope, landing, result);
 }
 
 /* A function that ran and then lost track of a call of its own leaves the outcome open too. */

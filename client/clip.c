@@ -12,28 +12,25 @@
 #define SQUARES "gw.gradient.squares"
 #define SCALE "gw.gradient.scale"
 
-static double sum_of_squares(gw_scope *scope, gw_value *gradient)
-{
-    if (gw_kind_of(gradient) == GW_NIL)
-        return 0;
-    if (gradient->kind == GW_SPARSE) /* repeated rows add up before they are squared */
-        gradient = gw_sparse_values(scope, gw_coalesce(scope, gradient));
-    const gw_tensor *values = gw_as_readable(scope, gradient);
-    values = values ? gw_converted(scope, values, gw_dtype_widened(values->layout.dtype)) : NULL;
-    return values ? gw_backend_for(values->layout.device)->sum_of_squares(values) : 0;
-}
-
 /* (leaf, ...) */
 static gw_value *serve_squares(gw_scope *scope, gw_args args, void *unused)
 {
     (void)unused;
-    double total = 0;
+    gw_scope summing; /* so that nothing shares the gradients when they are scaled */
+    gw_scope_init_child(&summing, scope);
+    gw_row all = {.scope = &summing};
     for (size_t i = 0; i < args.count; i++) {
-        gw_scope one;
-        gw_scope_init_child(&one, scope);
-        total += sum_of_squares(&one, gw_held_gradient(&one, args.items[i], false));
-        gw_scope_leave_child(&one, scope, NULL);
+        gw_value *gradient = gw_held_gradient(&summing, args.items[i], false);
+        if (gw_kind_of(gradient) == GW_SPARSE) /* repeated rows add up before they are squared */
+            gradient = gw_sparse_values(&summing, gw_coalesce(&summing, gradient));
+        if (gw_kind_of(gradient) != GW_NIL)
+            gw_row_add(&all, gradient);
     }
+    const double *sums = gw_sums_of_squares(&summing, gw_row_args(&all));
+    double total = 0;
+    for (size_t i = 0; sums && i < all.count; i++)
+        total += sums[i];
+    gw_scope_leave_child(&summing, scope, NULL);
     return gw_float(scope, total);
 }
 

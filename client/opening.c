@@ -153,6 +153,7 @@ gw_value *gw_parameter(gw_scope *scope, const char *name, const gw_parameter_opt
     gw_tensor *init = given.init ? gw_packed(&opening, gw_as_tensor(&opening, given.init)) : NULL;
     if (init && gw_check_first_weights(&opening, init))
         terms->layout = init->layout;
+    terms->layout.device = GW_DEVICE_CPU;
     terms->consistency = given.consistency;
     terms->staleness = given.staleness;
     return open_in(&opening, scope,

@@ -77,6 +77,7 @@ void gw_batch_add_owners(gw_batch *batch, gw_value *target, gw_args more)
 
 static gw_value *as_leaf(gw_scope *scope, gw_value *weights, gw_value *handle)
 {
+    weights = gw_moved_if_tensor(scope, weights, gw_scope_device(scope));
     return gw_as_named_leaf(scope, weights, ((gw_parameter_handle *)handle)->name);
 }
 

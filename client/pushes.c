@@ -29,11 +29,12 @@ static gw_value *prepare_rows(gw_scope *scope, const gw_terms *terms, gw_value *
                        terms->layout.dims[1],
                        GW_SHOW(&((gw_tensor *)gw_sparse_values(scope, gradient))->layout));
     gw_tensor *sums = gw_route_gradient(scope, terms, gradient, route);
-    sums = gw_converted(scope, gw_as_readable(scope, (gw_value *)sums), (gw_dtype)terms->wire);
+    sums = gw_converted(scope, gw_as_real(scope, (gw_value *)sums), (gw_dtype)terms->wire);
+    sums = gw_as_readable(scope, (gw_value *)sums); /* tables are on the CPU */
     if (gw_part_count(terms) == 1 && !gw_has_rounds(terms) && terms->wire == GW_F32)
         return (gw_value *)sums;
     const gw_tensor *arriving = gw_converted(scope, sums, GW_F32);
-    if (arriving && !gw_cpu_backend.all_finite(arriving))
+    if (arriving && !gw_all_finite(scope, arriving))
         gw_fail(scope, GW_ERR_INVALID, "its gradient has a NaN or an infinity%s",
                 terms->wire == GW_F16 ? ", or a number too large for f16" : "");
     return (gw_value *)sums;

@@ -4,11 +4,13 @@
 #include "autograd/gradients.h"
 #include "client/pushes.h"
 #include "client/rounds.h"
+#include "kernels/device.h"
 #include "train/dispatch.h"
 
 typedef struct journey {
     gw_trip trip;
     uint32_t member;
+    gw_device device; /* that the result is for */
     gw_value *first_argument;
     gw_batch calls;
     gw_route route;
@@ -30,6 +32,7 @@ static gw_layout layout_to_come(const journey *self)
 {
     const gw_terms *terms = self->trip.known->terms;
     gw_layout layout = terms->layout;
+    layout.device = self->device;
     if (gw_is_table(terms)) {
         layout.dtype = self->trip.reading == GW_EXACTLY ? GW_F32 : (gw_dtype)terms->wire;
         layout.dims[0] = (int64_t)gw_route_count(&self->route, 0, gw_part_count(terms));
@@ -86,7 +89,9 @@ static void set_out(gw_scope *scope, journey *self)
 {
     const gw_trip *trip = &self->trip;
     gw_keys keys;
+    self->device = (gw_device)scope->device;
     gw_scope_make_plain(scope);
+    scope->device = (uint8_t)self->device; /* for replies from a GPU */
     self->first_argument = gw_int(scope, self->member);
     self->calls = (gw_batch){.scope = scope, .first = {1, &self->first_argument}};
     if (trip->gradient)
@@ -102,7 +107,9 @@ static gw_value *assemble(gw_scope *scope, const journey *self, gw_args answers)
 {
     const gw_terms *terms = self->trip.known->terms;
     gw_layout layout = layout_to_come(self);
-    gw_tensor *whole = self->whole ? self->whole : gw_as_readable(scope, gw_arg(scope, answers, 0));
+    gw_tensor *whole =
+        self->whole ? self->whole
+                    : gw_moved(scope, gw_as_real(scope, gw_arg(scope, answers, 0)), self->device);
     if (whole && !gw_layout_equal(&whole->layout, &layout))
         gw_fail(scope, GW_ERR_PROTOCOL, "%s came in place of %s", GW_SHOW(&whole->layout),
                 GW_SHOW(&layout));

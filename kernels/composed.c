@@ -1,4 +1,5 @@
 /* The COMPOSED rows of the op table that ops.h and views.h offer. */
+#include "kernels/device.h"
 #include "kernels/ops.h"
 
 #include <inttypes.h>
@@ -16,6 +17,11 @@ gw_value *gw_compose_cast(gw_scope *scope, const gw_operands *in)
     if (in->integer[1] < 0 || in->integer[1] >= GW_DTYPE_COUNT)
         return gw_fail(scope, GW_ERR_INVALID, "%" PRId64 " is not a tensor type", in->integer[1]);
     return (gw_value *)gw_converted(scope, in->tensor[0], (gw_dtype)in->integer[1]);
+}
+
+gw_value *gw_compose_move(gw_scope *scope, const gw_operands *in)
+{
+    return (gw_value *)gw_moved(scope, in->tensor[0], (gw_device)in->integer[1]);
 }
 
 gw_value *gw_compose_clone(gw_scope *scope, const gw_operands *in)

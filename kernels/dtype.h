@@ -1,6 +1,8 @@
 /* Element types, and the two that C lacks. */
 #pragma once
 
+#include "kernels/portable.h"
+
 #include <gradwire/tensor.h>
 #include <string.h>
 
@@ -33,26 +35,26 @@ gw_dtype gw_dtype_promoted(gw_dtype a, gw_dtype b);
 
 /* The conversions have no branches that a compiler could not vectorise. */
 
-static inline uint32_t gw_float_bits(float number)
+GW_INLINE uint32_t gw_float_bits(float number)
 {
     uint32_t bits;
     memcpy(&bits, &number, sizeof bits);
     return bits;
 }
 
-static inline float gw_bits_float(uint32_t bits)
+GW_INLINE float gw_bits_float(uint32_t bits)
 {
     float number;
     memcpy(&number, &bits, sizeof number);
     return number;
 }
 
-static inline float gw_from_bf16(uint16_t bits)
+GW_INLINE float gw_from_bf16(uint16_t bits)
 {
     return gw_bits_float((uint32_t)bits << 16);
 }
 
-static inline uint16_t gw_to_bf16(float number)
+GW_INLINE uint16_t gw_to_bf16(float number)
 {
     uint32_t bits = gw_float_bits(number);
     uint32_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
@@ -61,7 +63,7 @@ static inline uint16_t gw_to_bf16(float number)
 
 enum { GW_F16_REBIAS = (127 - 15) << 23 };
 
-static inline float gw_from_f16(uint16_t bits)
+GW_INLINE float gw_from_f16(uint16_t bits)
 {
     uint32_t magnitude = bits & 0x7FFFU;
     uint32_t normal = (magnitude << 13) + (magnitude >= 0x7C00 ? 2U : 1U) * GW_F16_REBIAS;
@@ -69,7 +71,7 @@ static inline float gw_from_f16(uint16_t bits)
     return gw_bits_float((magnitude < 0x400 ? subnormal : normal) | (bits & 0x8000U) << 16);
 }
 
-static inline uint16_t gw_to_f16(float number)
+GW_INLINE uint16_t gw_to_f16(float number)
 {
     uint32_t magnitude = gw_float_bits(number) & 0x7FFFFFFF;
     /* The last bit of 0.5 is worth the smallest f16, so this sum does the rounding. */

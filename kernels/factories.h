@@ -5,12 +5,14 @@
 
 #include <gradwire/factories.h>
 
-/* The elements are not initialised. `name` is for the errors. */
+/* For the CPU to fill, so that every device gets the same numbers. `name` is for the errors. */
 gw_tensor *gw_factory_create(gw_scope *scope, const char *name, gw_dtype dtype, gw_shape shape);
 
-/* Fills a new tensor, which may be NULL or meta, and returns it. */
+/* These two take that, which may be NULL or meta, and return it on the scope's device. */
+gw_value *gw_factory_finish(gw_scope *scope, gw_tensor *filled);
 typedef double gw_element_maker(const void *recipe, size_t index);
-gw_value *gw_generate(gw_tensor *tensor, gw_element_maker *make, const void *recipe);
+gw_value *gw_generate(gw_scope *scope, gw_tensor *tensor, gw_element_maker *make,
+                      const void *recipe);
 
 /* Takes one draw, of 63 bits. */
 int64_t gw_generator_draw(gw_scope *scope, gw_generator *generator);

@@ -82,10 +82,11 @@ static void visit(printer *out, size_t axis, size_t index)
     put(out, "]", 0);
 }
 
-static void print_dense(const gw_tensor *tensor, FILE *to)
+static void print_dense(gw_scope *scope, const gw_tensor *tensor, FILE *to)
 {
     fputs(GW_SHOW(&tensor->layout), to);
-    if (!gw_has_elements(tensor) || !tensor->count)
+    if (!gw_has_elements(tensor) || !tensor->count ||
+        !(tensor = gw_as_readable(scope, &tensor->value)))
         return;
     fputc(tensor->layout.rank > 1 || tensor->count > 2 * CORNER ? '\n' : ' ', to);
     printer out = {.tensor = tensor, .smallest = INFINITY, .to = to};
@@ -108,11 +109,11 @@ const char *gw_format(gw_scope *scope, gw_value *tensor)
             fputs("sparse\nkeys ", to);
         else
             fprintf(to, "sparse, %" PRId64 " rows\nindices ", gw_sparse_height(scope, tensor));
-        print_dense((const gw_tensor *)((const gw_sequence *)tensor)->items[1], to);
+        print_dense(scope, (const gw_tensor *)((const gw_sequence *)tensor)->items[1], to);
         fputs("\nvalues ", to);
     }
     if (to)
-        print_dense(dense, to);
+        print_dense(scope, dense, to);
     if (!to || (ferror(to) | fclose(to)) || !text)
         gw_scope_no_memory(scope);
     const char *kept = gw_ok(scope) ? gw_as_string(scope, gw_string(scope, text)) : "";

@@ -36,6 +36,19 @@ gw_value *gw_as_rows(gw_scope *scope, gw_value *x)
     return GW_RUN(reshape, x, GW_SHAPE_ARG((int64_t)around.outer, (int64_t)around.size));
 }
 
+gw_value *gw_flipped(gw_scope *scope, gw_value *matrices)
+{
+    return GW_RUN(transpose, matrices, GW_INT_ARG(-1), GW_INT_ARG(-2));
+}
+
+gw_value *gw_additive_mask(gw_scope *scope, gw_value *mask)
+{
+    if (gw_dtype_is_float(gw_dtype_of(scope, mask)))
+        return mask;
+    return GW_RUN(where, GW_RUN(ne, mask, GW_INT_ARG(0)), gw_float(scope, 0),
+                  gw_float(scope, -INFINITY));
+}
+
 static bool check_table(gw_scope *scope, const gw_operands *in, size_t padding_position)
 {
     const gw_layout *table = gw_operand(in, 0);

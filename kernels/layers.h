@@ -11,6 +11,18 @@ enum { GW_USUAL_IGNORED_LABEL = -100 };
 gw_value *gw_as_vector(gw_scope *scope, gw_value *x);
 gw_value *gw_as_rows(gw_scope *scope, gw_value *x);
 
+/* With its last two dimensions swapped. */
+gw_value *gw_flipped(gw_scope *scope, gw_value *matrices);
+
+/* Whether rows of so many elements, that far apart, lie one after another without overlapping. */
+static inline bool gw_lie_in_rows(int64_t rows, int64_t stride, int64_t columns, int64_t step)
+{
+    return (columns <= 1 || step == 1) && (rows <= 1 || stride >= columns);
+}
+
+/* What attention's mask, which may be of booleans, adds to the scores. */
+gw_value *gw_additive_mask(gw_scope *scope, gw_value *mask);
+
 /* For an argument that may be nil. */
 gw_value *gw_or_int(gw_scope *scope, gw_value *given, int64_t otherwise);
 

@@ -115,7 +115,8 @@ static gw_layout_text format(const char *device, const char *type, gw_shape shap
 
 gw_layout_text gw_layout_format(const gw_layout *layout)
 {
-    return format(layout->device == GW_DEVICE_META ? "meta " : "", gw_dtype_name(layout->dtype),
+    const char *device = layout->device == GW_DEVICE_META ? "meta " : "";
+    return format(gw_is_gpu(layout->device) ? "cuda " : device, gw_dtype_name(layout->dtype),
                   gw_layout_shape(layout));
 }
 

@@ -4,8 +4,30 @@
 #include "base/value.h"
 #include "kernels/dtype.h"
 
+#include <gradwire/device.h>
+
 /* The numbers cross the wire and never change. */
-typedef enum gw_device { GW_DEVICE_CPU = 0, GW_DEVICE_META = 1, GW_DEVICE_COUNT } gw_device;
+typedef enum gw_device {
+    GW_DEVICE_CPU = 0,
+    GW_DEVICE_META = 1,
+    GW_DEVICE_GPU = 2, /* cuda:0, which the others follow */
+    GW_DEVICE_COUNT = GW_DEVICE_GPU + GW_MAX_GPUS
+} gw_device;
+
+static inline bool gw_is_gpu(gw_device device)
+{
+    return device >= GW_DEVICE_GPU;
+}
+
+static inline gw_device gw_gpu_device(int number)
+{
+    return (gw_device)(GW_DEVICE_GPU + number);
+}
+
+static inline int gw_gpu_number(gw_device device)
+{
+    return (int)device - GW_DEVICE_GPU;
+}
 
 typedef struct gw_layout {
     gw_dtype dtype;
@@ -17,7 +39,9 @@ typedef struct gw_layout {
 /* Where the scope's new tensors go. */
 static inline gw_device gw_scope_device(const gw_scope *scope)
 {
-    return scope && scope->modes && scope->modes->meta_bytes ? GW_DEVICE_META : GW_DEVICE_CPU;
+    if (!scope)
+        return GW_DEVICE_CPU;
+    return scope->modes && scope->modes->meta_bytes ? GW_DEVICE_META : (gw_device)scope->device;
 }
 
 /* On the scope's device. Checks the type and the rank; the sizes are checked when counted. */
@@ -57,7 +81,8 @@ typedef struct gw_axis_view {
 /* `dim` must have passed gw_layout_axis. */
 gw_axis_view gw_view_around(const gw_layout *layout, int64_t dim);
 
-/* For messages: "f32[128, 784]", and the same without the type. */
+/* For messages: "f32[128, 784]", and the same without the type. A GPU's number is left out, since
+ * ranks compare these. */
 typedef struct gw_layout_text {
     char text[16 + 22 * GW_MAX_RANK];
 } gw_layout_text;

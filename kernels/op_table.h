@@ -12,7 +12,8 @@
  *   gw_compose_NAME makes it of other ops, on any backend.
  *
  * Of the `needs`, WIDE makes the tensors f32, f64 or i64 first, and PACKED makes them contiguous.
- * ALWAYS runs the kernel even for an empty result, so that it checks its indices.
+ * WIDE_ON_CPU leaves a GPU the 16-bit types. ALWAYS runs the kernel even for an empty result, so
+ * that it checks its indices.
  *
  * The letters of a signature:
  *   t  a tensor of any type                            i  an integer
@@ -83,8 +84,8 @@
     KERNEL(gather, "tix", gather, PACKED)                                                          \
     KERNEL(index_select, "tix", index_select, ALWAYS)                                              \
                                                                                                    \
-    KERNEL(matmul, "ff", matmul, WIDE)                                                             \
-    KERNEL(linear, "ffF", linear, WIDE)                                                            \
+    KERNEL(matmul, "ff", matmul, WIDE_ON_CPU)                                                      \
+    KERNEL(linear, "ffF", linear, WIDE_ON_CPU)                                                     \
     COMPOSED(softmax, "fi", AS_GIVEN)                                                              \
     COMPOSED(log_softmax, "fi", AS_GIVEN)                                                          \
     KERNEL(layer_norm, "fFFr", layer_norm, WIDE | PACKED)                                          \
@@ -114,6 +115,7 @@
     MAP(relu_backward, "nn", REAL, b <= 0 ? 0 : a)                                                 \
     MAP(abs_backward, "nn", REAL, b > 0 ? a : b < 0 ? -a : 0)                                      \
                                                                                                    \
+    COMPOSED(move, "ti", AS_GIVEN)                                                                 \
     COMPOSED(sum_to, "fs", WIDE)                                                                   \
     COMPOSED(overwrite, "tnssi", AS_GIVEN)                                                         \
     KERNEL(cumsum_backward, "fi", cumsum, WIDE | PACKED)                                           \

@@ -1,5 +1,7 @@
 #include "kernels/operands.h"
 
+#include "kernels/device.h"
+
 enum { NUMBER, SCALAR_TENSOR, TENSOR, STANDINGS };
 
 /* PyTorch's promotion: a tensor with no dimensions, and then a number, only count where they are of
@@ -99,12 +101,17 @@ static size_t count_letters(gw_scope *scope, const char *signature, size_t given
 
 static void read_device(gw_scope *scope, gw_args args, gw_operands *in)
 {
-    in->device = gw_scope_device(scope);
+    bool is_meta = gw_scope_device(scope) == GW_DEVICE_META;
     for (size_t i = 0; i < args.count; i++) {
         const gw_tensor *tensor = gw_if_tensor(args.items[i]);
-        if (tensor && !gw_has_elements(tensor))
-            in->device = GW_DEVICE_META;
+        gw_device device = tensor ? tensor->layout.device : GW_DEVICE_CPU;
+        is_meta |= device == GW_DEVICE_META;
+        if (gw_is_gpu(device) && gw_is_gpu(in->device) && device != in->device)
+            gw_fail(scope, GW_ERR_INVALID, "its operands are on %s and %s: see gw_to_device",
+                    GW_SHOW_DEVICE(in->device), GW_SHOW_DEVICE(device));
+        in->device = gw_is_gpu(device) ? device : in->device;
     }
+    in->device = is_meta ? GW_DEVICE_META : in->device;
 }
 
 bool gw_operands_read(gw_scope *scope, const char *signature, gw_args args, gw_operands *in)

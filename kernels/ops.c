@@ -1,8 +1,9 @@
 #include "kernels/ops.h"
 
 #include "kernels/backend.h"
+#include "kernels/device.h"
 
-enum { AS_GIVEN = 0, WIDE = 1, PACKED = 2, ALWAYS = 4 };
+enum { AS_GIVEN = 0, WIDE = 1, PACKED = 2, ALWAYS = 4, WIDE_ON_CPU = 8 };
 
 #define MAP_ROW(op, letters, rule, formula) {#op, letters, .types = (rule)},
 #define VIEW_ROW(op, letters) {#op, letters, .view = gw_view_##op},
@@ -29,12 +30,6 @@ const char *gw_op_name(gw_op op)
 bool gw_op_is_view(gw_op op)
 {
     return ops[op].view != NULL;
-}
-
-const gw_backend *gw_backend_for(gw_device device)
-{
-    static const gw_backend *const backends[GW_DEVICE_COUNT] = {[GW_DEVICE_CPU] = &gw_cpu_backend};
-    return backends[device];
 }
 
 static bool needs_computing(const gw_tensor *out)
@@ -74,15 +69,41 @@ static void round_numbers(gw_operands *in)
     }
 }
 
+static bool is_elsewhere(const gw_tensor *operand, const gw_tensor *out)
+{
+    return operand && operand->layout.device != out->layout.device;
+}
+
+/* On the device of `out`. */
+static bool compute_map(gw_scope *scope, gw_op op, gw_operands *in, gw_tensor *out)
+{
+    if (!needs_computing(out))
+        return gw_ok(scope);
+    const gw_backend *backend = gw_backend_for(out->layout.device);
+    if (!is_elsewhere(in->tensor[0], out) && !is_elsewhere(in->tensor[1], out) &&
+        !is_elsewhere(in->tensor[2], out)) {
+        backend->map(scope, op, in, out);
+        return gw_ok(scope);
+    }
+    gw_scope moving;
+    gw_scope_init_child(&moving, scope);
+    for (size_t i = 0; i < GW_MAX_MAP_ARGS; i++) {
+        if (in->tensor[i])
+            gw_operands_replace(in, i, gw_moved(&moving, in->tensor[i], out->layout.device));
+    }
+    if (gw_ok(&moving))
+        backend->map(&moving, op, in, out);
+    gw_scope_leave_child(&moving, scope, NULL);
+    return gw_ok(scope);
+}
+
 static gw_tensor *run_map(gw_scope *scope, gw_op op, gw_operands *in)
 {
     gw_layout layout;
     gw_tensor *out = shape_map(scope, op, in, &layout) ? gw_tensor_create(scope, &layout) : NULL;
     if (ops[op].types == TEST)
         round_numbers(in);
-    if (needs_computing(out))
-        gw_backend_for(layout.device)->map(op, in, out);
-    return out;
+    return compute_map(scope, op, in, out) ? out : NULL;
 }
 
 static bool prepare(gw_scope *scope, int needs, gw_operands *in)
@@ -94,6 +115,7 @@ static bool prepare(gw_scope *scope, int needs, gw_operands *in)
         gw_dtype wide = gw_dtype_widened(tensor->layout.dtype);
         if (in->device == GW_DEVICE_META && gw_has_elements(tensor))
             tensor = gw_tensor_outline(scope, &tensor->layout);
+        tensor = gw_moved(scope, tensor, in->device);
         if (needs & WIDE && in->tensor[i]->layout.dtype != wide)
             tensor = gw_converted(scope, tensor, wide);
         gw_operands_replace(in, i, needs & PACKED ? gw_packed(scope, tensor) : tensor);
@@ -108,11 +130,13 @@ static gw_tensor *run_kernel(gw_scope *scope, gw_op op, gw_operands *in)
     if (!ops[op].rule(scope, in, &layout))
         return NULL;
     gw_dtype dtype = layout.dtype;
-    if (ops[op].needs & WIDE && layout.device != GW_DEVICE_META)
+    int needs = ops[op].needs;
+    needs |= needs & WIDE_ON_CPU && layout.device == GW_DEVICE_CPU ? WIDE : 0;
+    if (needs & WIDE && layout.device != GW_DEVICE_META)
         layout.dtype = gw_dtype_widened(dtype);
     gw_tensor *out = gw_tensor_create(scope, &layout);
-    bool runs = ops[op].needs & ALWAYS ? out && gw_has_elements(out) : needs_computing(out);
-    if (runs && prepare(scope, ops[op].needs, in))
+    bool runs = needs & ALWAYS ? out && gw_has_elements(out) : needs_computing(out);
+    if (runs && prepare(scope, needs, in))
         gw_backend_for(layout.device)->kernels[op](scope, in, out);
     return layout.dtype == dtype ? out : gw_converted(scope, out, dtype);
 }
@@ -147,16 +171,14 @@ gw_value *gw_op_run(gw_scope *scope, gw_op op, gw_args args)
 bool gw_copy_into(gw_scope *scope, gw_tensor *to, gw_value *from)
 {
     gw_operands in;
-    if (!gw_operands_read(scope, ops[GW_OP_copy].signature, GW_ARGS(from), &in))
-        return false;
-    if (needs_computing(to))
-        gw_backend_for(to->layout.device)->map(GW_OP_copy, &in, to);
-    return true;
+    return gw_operands_read(scope, ops[GW_OP_copy].signature, GW_ARGS(from), &in) &&
+           compute_map(scope, GW_OP_copy, &in, to);
 }
 
 static bool read_in_place(gw_scope *scope, gw_op op, gw_tensor *x, gw_value *b, gw_operands *in)
 {
     gw_layout result;
+    b = gw_if_tensor(b) ? (gw_value *)gw_moved(scope, (gw_tensor *)b, x->layout.device) : b;
     if (!gw_operands_read(scope, "nn", GW_ARGS(&x->value, b), in) ||
         !shape_map(scope, op, in, &result))
         return false;
@@ -184,7 +206,5 @@ bool gw_op_run_in_place(gw_scope *scope, gw_op op, gw_tensor *x, gw_value *b, co
         return false;
     if (op == GW_OP_copy)
         return gw_copy_into(scope, x, in.value[1]);
-    if (needs_computing(x))
-        gw_backend_for(x->layout.device)->map(op, &in, x);
-    return true;
+    return compute_map(scope, op, &in, x);
 }

@@ -17,7 +17,8 @@ gw_value *gw_op_run(gw_scope *scope, gw_op op, gw_args args);
 #define GW_SHAPE_ARG(...) gw_shape_to_list(scope, GW_SHAPE(__VA_ARGS__))
 #define GW_SHAPE_LIKE(tensor) gw_shape_to_list(scope, gw_shape_of(scope, (gw_value *)(tensor)))
 
-/* Writes a tensor that broadcasts to it, or a number, into a tensor that nobody else has seen. */
+/* Writes a tensor that broadcasts to it, or a number, into a tensor that nobody else has seen.
+ * Here and in the next, the two may be on any devices. */
 bool gw_copy_into(gw_scope *scope, gw_tensor *to, gw_value *from);
 
 /* x = op(x, b) for a MAP, or x = b for GW_OP_copy. `writer` is for gw_tensor_begin_write. A failure

@@ -71,7 +71,7 @@ static gw_value *draw_reals(gw_scope *scope, const char *name, gw_generator *gen
     if (!out || !reserve(scope, generator, draws_each * out->count, &recipe))
         return NULL;
     recipe.grain = gw_finfo(scope, dtype).epsilon / 2;
-    return gw_generate(out, make, &recipe);
+    return gw_generate(scope, out, make, &recipe);
 }
 
 /* One that the type holds exactly, so that it is not rounded up to 1. */
@@ -139,7 +139,7 @@ gw_value *gw_randint(gw_scope *scope, gw_generator *generator, gw_shape shape, i
             bits = gw_scramble(bits + golden_step);
         numbers[i] = (int64_t)((uint64_t)low + bits % range);
     }
-    return gw_ok(scope) ? (gw_value *)out : NULL;
+    return gw_factory_finish(scope, out);
 }
 
 gw_value *gw_randperm(gw_scope *scope, gw_generator *generator, int64_t count)
@@ -153,7 +153,7 @@ gw_value *gw_randperm(gw_scope *scope, gw_generator *generator, int64_t count)
             order[i] = order[other];
         order[other] = (int64_t)i;
     }
-    return gw_ok(scope) ? (gw_value *)out : NULL;
+    return gw_factory_finish(scope, out);
 }
 
 void gw_draw_row(const gw_row_recipe *recipe, uint64_t key_hash, size_t width, float *row)

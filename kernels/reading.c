@@ -1,5 +1,5 @@
 /* What programs ask of a tensor. */
-#include "kernels/tensor.h"
+#include "kernels/device.h"
 
 #include <math.h>
 
@@ -45,7 +45,7 @@ gw_memory gw_meta_memory(gw_scope *scope)
 
 static gw_tensor *of_type(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
 {
-    gw_tensor *dense = gw_as_readable(scope, tensor);
+    gw_tensor *dense = gw_as_real(scope, tensor);
     if (dense && dense->layout.dtype != dtype)
         gw_fail(scope, GW_ERR_INVALID, "expected a tensor of %s, got %s", gw_dtype_name(dtype),
                 GW_SHOW(&dense->layout));
@@ -55,6 +55,10 @@ static gw_tensor *of_type(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
 void *gw_tensor_writable(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
 {
     gw_tensor *dense = of_type(scope, tensor, dtype);
+    if (dense && gw_is_gpu(dense->layout.device))
+        return gw_fail(scope, GW_ERR_INVALID,
+                       "%s is on a GPU, where the CPU cannot write: see gw_to_device and gw_assign",
+                       GW_SHOW(&dense->layout));
     if (dense && !gw_is_contiguous(dense))
         return gw_fail(scope, GW_ERR_INVALID, "%s is not contiguous: clone it",
                        GW_SHOW(&dense->layout));
@@ -64,7 +68,8 @@ void *gw_tensor_writable(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
 
 const void *gw_tensor_data(gw_scope *scope, gw_value *tensor, gw_dtype dtype)
 {
-    gw_tensor *dense = gw_packed(scope, of_type(scope, tensor, dtype));
+    gw_tensor *dense =
+        gw_packed(scope, gw_moved(scope, of_type(scope, tensor, dtype), GW_DEVICE_CPU));
     return dense && gw_scope_own(scope, gw_object_retain(dense->root->buffer)) ? gw_elements(dense)
                                                                                : NULL;
 }
@@ -111,14 +116,27 @@ double gw_element_as_float(const gw_tensor *tensor, size_t index)
     }
 }
 
+static gw_scalar only_element(gw_scope *scope, const gw_tensor *tensor, gw_kind kind)
+{
+    gw_scope reading;
+    gw_scope_init_child(&reading, scope);
+    gw_scalar number = {.integer = 0};
+    if ((tensor = gw_moved(&reading, tensor, GW_DEVICE_CPU)) && kind == GW_INT)
+        number.integer = gw_element_as_int(tensor, 0);
+    else if (tensor)
+        number.real = gw_element_as_float(tensor, 0);
+    gw_scope_leave_child(&reading, scope, NULL);
+    return number;
+}
+
 double gw_as_float(gw_scope *scope, const gw_value *value)
 {
     if (gw_ok(scope) && gw_kind_of(value) == GW_INT)
         return (double)((const gw_scalar *)value)->integer;
-    if (gw_if_tensor(value) && gw_as_readable(scope, value)) {
+    if (gw_if_tensor(value) && gw_as_real(scope, value)) {
         const gw_tensor *tensor = (const gw_tensor *)value;
         if (tensor->count == 1)
-            return gw_element_as_float(tensor, 0);
+            return only_element(scope, tensor, GW_FLOAT).real;
         gw_fail(scope, GW_ERR_INVALID, "expected one number, got %s", GW_SHOW(&tensor->layout));
     }
     return gw_value_expect(scope, value, GW_FLOAT) ? ((const gw_scalar *)value)->real : 0;
@@ -132,10 +150,10 @@ int64_t gw_as_int(gw_scope *scope, const gw_value *value)
             return (int64_t)real;
         gw_fail(scope, GW_ERR_INVALID, "expected an integer, got %g", real);
     }
-    if (gw_if_tensor(value) && gw_as_readable(scope, value)) {
+    if (gw_if_tensor(value) && gw_as_real(scope, value)) {
         const gw_tensor *tensor = (const gw_tensor *)value;
         if (tensor->count == 1 && !gw_dtype_is_float(tensor->layout.dtype))
-            return gw_element_as_int(tensor, 0);
+            return only_element(scope, tensor, GW_INT).integer;
         gw_fail(scope, GW_ERR_INVALID, "expected one integer, got %s", GW_SHOW(&tensor->layout));
     }
     return gw_value_expect(scope, value, GW_INT) ? ((const gw_scalar *)value)->integer : 0;

@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-#define GW_INLINE static inline __attribute__((always_inline))
-
 /* e to the x is the result times 2 to the `power`. */
 GW_INLINE float gw_exp_reduced(float x, int32_t *power)
 {
@@ -125,10 +123,32 @@ GW_INLINE int64_t gw_saturate(double x, int64_t low, int64_t high)
     return x != x ? 0 : (int64_t)x;
 }
 
+/* An integer that orders as the number does, with NaN last. */
+GW_INLINE int64_t gw_order_key(double number)
+{
+    double magnitude = fabs(number);
+    int64_t bits;
+    memcpy(&bits, &magnitude, sizeof bits);
+    if (number != number)
+        return INT64_MAX;
+    return number < 0 ? -bits : bits;
+}
+
 /* clang-format off */
+#ifdef __cplusplus
+#define GW_BY_TYPE(x, of_float, of_double) \
+    ((decltype(+(x)))(sizeof(x) == sizeof(float) ? of_float((float)(x)) : of_double((double)(x))))
+GW_INLINE float POW(float x, float y) { return gw_powf(x, y); }
+GW_INLINE double POW(double x, double y) { return pow(x, y); }
+GW_INLINE int64_t POW(int64_t x, int64_t y) { return gw_integer_power(x, y); }
+GW_INLINE float ABS(float x) { return fabsf(x); }
+GW_INLINE double ABS(double x) { return fabs(x); }
+GW_INLINE int64_t ABS(int64_t x) { return gw_integer_abs(x); }
+#else
 #define GW_BY_TYPE(x, of_float, of_double) _Generic((x), float: (of_float), double: (of_double))(x)
 #define POW(x, y) _Generic((x), float: gw_powf, double: pow, int64_t: gw_integer_power)(x, y)
 #define ABS(x) _Generic((x), float: fabsf, double: fabs, int64_t: gw_integer_abs)(x)
+#endif
 /* clang-format on */
 #define EXP(x) GW_BY_TYPE(x, gw_expf, exp)
 #define DECAY(x) GW_BY_TYPE(x, gw_decayf, exp)
@@ -149,4 +169,9 @@ GW_INLINE uint32_t gw_element_draw(uint64_t seed, uint32_t index)
     bits = (bits ^ bits >> 16 ^ (uint32_t)(seed >> 32)) * 0x85EBCA6BU;
     bits = (bits ^ bits >> 13) * 0xC2B2AE35U;
     return bits ^ bits >> 16;
+}
+
+GW_INLINE bool gw_is_dropped(uint64_t seed, uint32_t index, double probability)
+{
+    return (int32_t)(gw_element_draw(seed, index) >> 2) < (int32_t)(probability * 0x1p30);
 }

@@ -1,5 +1,6 @@
 #include "kernels/sparse.h"
 
+#include "kernels/device.h"
 #include "kernels/ops.h"
 
 #include <inttypes.h>
@@ -19,6 +20,7 @@ gw_value *gw_sparse_of(gw_scope *scope, int64_t height, gw_value *indices, gw_va
         return gw_fail(scope, GW_ERR_INVALID,
                        "sparse: expected an i64 vector and a row for each index, got %s and %s",
                        GW_SHOW(&index->layout), GW_SHOW(&rows->layout));
+    indices = (gw_value *)gw_moved(scope, index, GW_DEVICE_CPU);
     return gw_sequence_create(scope, GW_SPARSE, GW_ARGS(gw_int(scope, height), indices, values));
 }
 
@@ -33,7 +35,7 @@ gw_value *gw_keyed(gw_scope *scope, gw_value *keys, gw_value *rows)
 {
     gw_layout shape;
     gw_tensor *packed = gw_keys_pack(scope, keys, &shape);
-    const gw_tensor *given = gw_as_readable(scope, rows);
+    const gw_tensor *given = gw_as_real(scope, rows);
     if (!packed || !given)
         return NULL;
     gw_layout flat = given->layout;
@@ -113,6 +115,18 @@ bool gw_layout_of(gw_scope *scope, const gw_value *dense_or_sparse, gw_layout *l
     if (is_sparse)
         layout->dims[0] = gw_sparse_height(scope, dense_or_sparse);
     return rows != NULL;
+}
+
+gw_value *gw_moved_if_tensor(gw_scope *scope, gw_value *value, gw_device device)
+{
+    if (gw_kind_of(value) != GW_SPARSE)
+        return gw_if_tensor(value) ? (gw_value *)gw_moved(scope, (gw_tensor *)value, device)
+                                   : value;
+    gw_value *rows = gw_sparse_values(scope, value);
+    gw_value *moved = (gw_value *)gw_moved(scope, (gw_tensor *)rows, device);
+    return moved == rows ? value
+                         : gw_sparse_of(scope, gw_sparse_height(scope, value),
+                                        part_of(scope, value, INDICES), moved);
 }
 
 gw_value *gw_sparse_sum(gw_scope *scope, const gw_value *a, const gw_value *b)

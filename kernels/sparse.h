@@ -1,4 +1,4 @@
-/* A sparse tensor is a sequence of its three parts. */
+/* A sparse tensor is a sequence of its three parts. Its indices are never on a GPU. */
 #pragma once
 
 #include "kernels/keys.h"
@@ -18,6 +18,9 @@ bool gw_sparse_keys(gw_scope *scope, const gw_value *keyed, gw_keys *keys);
 /* Adds up its rows, each at its place among so many. */
 gw_value *gw_sparse_add_up(gw_scope *scope, const gw_value *sparse, gw_value *places,
                            int64_t height);
+
+/* gw_moved for a dense or a sparse one. Any other value is returned as it is. */
+gw_value *gw_moved_if_tensor(gw_scope *scope, gw_value *value, gw_device device);
 
 /* Of two sparse tensors of one layout. It holds the rows of both. */
 gw_value *gw_sparse_sum(gw_scope *scope, const gw_value *a, const gw_value *b);

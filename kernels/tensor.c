@@ -1,5 +1,6 @@
 #include "kernels/tensor.h"
 
+#include "kernels/device.h"
 #include "kernels/ops.h"
 
 /* Memory that a meta tensor would take. */
@@ -19,7 +20,7 @@ static void destroy_phantom(void *self)
 static gw_buffer *create_buffer(gw_scope *scope, gw_device device, size_t size)
 {
     if (device != GW_DEVICE_META)
-        return gw_buffer_create(size);
+        return device == GW_DEVICE_CPU ? gw_buffer_create(size) : gw_buffer_on(scope, device, size);
     phantom *made = gw_object_create(sizeof *made, destroy_phantom);
     if (!made)
         return NULL;
@@ -86,6 +87,8 @@ gw_tensor *gw_tensor_create(gw_scope *scope, const gw_layout *layout)
 gw_tensor *gw_tensor_zeros(gw_scope *scope, const gw_layout *layout)
 {
     gw_tensor *tensor = gw_tensor_create(scope, layout);
+    if (tensor && gw_is_gpu(layout->device))
+        return gw_copy_into(scope, tensor, gw_int(scope, 0)) ? tensor : NULL;
     if (tensor && gw_has_elements(tensor))
         memset(gw_elements(tensor), 0, tensor->buffer->size);
     return tensor;
@@ -101,6 +104,8 @@ gw_tensor *gw_tensor_over(gw_scope *scope, const gw_layout *layout, gw_buffer *b
         return NULL;
     }
     tensor->buffer = gw_object_retain(buffer);
+    if (gw_has_elements(tensor))
+        tensor->layout.device = (gw_device)buffer->device;
     return tensor;
 }
 
@@ -194,10 +199,9 @@ bool gw_tensor_begin_write(gw_scope *scope, gw_tensor *x, const char *writer)
                        GW_SHOW(&x->layout),
                        GW_SHOW_SHAPE(((gw_shape){x->layout.rank, x->strides})));
     if (gw_has_elements(root) && !gw_buffer_is_private(root->buffer)) {
-        gw_buffer *own = gw_buffer_create(root->buffer->size);
+        gw_buffer *own = gw_buffer_copy_to(scope, root->buffer, root->layout.device);
         if (!own)
-            return gw_scope_no_memory(scope);
-        memcpy(own->bytes, root->buffer->bytes, own->size);
+            return false;
         gw_object_release(root->buffer);
         root->buffer = own;
     }
@@ -220,13 +224,18 @@ gw_tensor *gw_as_tensor(gw_scope *scope, const gw_value *value)
     return gw_value_expect(scope, value, GW_TENSOR) ? (gw_tensor *)value : NULL;
 }
 
-gw_tensor *gw_as_readable(gw_scope *scope, const gw_value *value)
+gw_tensor *gw_as_real(gw_scope *scope, const gw_value *value)
 {
     gw_tensor *tensor = gw_as_tensor(scope, value);
     if (!tensor || gw_has_elements(tensor))
         return tensor;
     gw_fail(scope, GW_ERR_INVALID, "%s has no elements to read", GW_SHOW(&tensor->layout));
     return NULL;
+}
+
+gw_tensor *gw_as_readable(gw_scope *scope, const gw_value *value)
+{
+    return gw_moved(scope, gw_as_real(scope, value), GW_DEVICE_CPU);
 }
 
 gw_tensor *gw_tensor_piece(gw_scope *scope, const gw_tensor *x, size_t first,

@@ -38,7 +38,8 @@ struct gw_tensor {
 /* The elements are not initialised. */
 gw_tensor *gw_tensor_create(gw_scope *scope, const gw_layout *layout);
 gw_tensor *gw_tensor_zeros(gw_scope *scope, const gw_layout *layout);
-/* A root over a buffer that must be of just the right size. */
+/* A root over a buffer that must be of just the right size. Unless it is meta, it is on the
+ * buffer's device, whatever the layout says. */
 gw_tensor *gw_tensor_over(gw_scope *scope, const gw_layout *layout, gw_buffer *buffer);
 /* A root of that layout over the elements of a contiguous x from `first` on. It costs no copy, and
  * keeps them as they are now. x may be NULL in a scope that has failed. */
@@ -79,6 +80,8 @@ static inline bool gw_has_elements(const gw_tensor *tensor)
 /* NULL, with an error in the scope, unless the value is a tensor. */
 gw_tensor *gw_as_tensor(gw_scope *scope, const gw_value *value);
 /* The same for one that has elements. */
+gw_tensor *gw_as_real(gw_scope *scope, const gw_value *value);
+/* The same on the CPU. For a GPU's it waits, and gives a copy with no history. */
 gw_tensor *gw_as_readable(gw_scope *scope, const gw_value *value);
 
 /* NULL, with no error, for any other value. */
@@ -87,7 +90,7 @@ static inline gw_tensor *gw_if_tensor(const gw_value *value)
     return value && value->kind == GW_TENSOR ? (gw_tensor *)value : NULL;
 }
 
-/* The first element. */
+/* The first element, in its device's memory. */
 static inline void *gw_elements(const gw_tensor *tensor)
 {
     return tensor->root->buffer->bytes +

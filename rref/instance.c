@@ -103,6 +103,7 @@ void *gw_instance_state(gw_scope *scope, gw_value *reference, const gw_method *m
 
 static gw_value *run_method(gw_scope *scope, const instance *object, const char *name, gw_args args)
 {
+    gw_scope_take_node_device(scope);
     for (const gw_method *each = object->methods; each->name; each++) {
         if (strcmp(each->name, name) == 0)
             return each->function(scope, args, object->end->state);

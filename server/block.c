@@ -1,5 +1,6 @@
 #include "server/block.h"
 
+#include "kernels/device.h"
 #include "kernels/ops.h"
 #include "kernels/sparse.h"
 #include "rref/remote.h"
@@ -45,7 +46,9 @@ static void fit_state(gw_scope *scope, gw_part *part)
 
 static gw_value *check(gw_scope *scope, gw_part *part, gw_value *gradient)
 {
-    return gw_gradient_for_update(scope, gradient, &((block *)part)->layout);
+    const gw_layout *layout = &((block *)part)->layout;
+    return gw_gradient_for_update(scope, gw_moved_if_tensor(scope, gradient, layout->device),
+                                  layout);
 }
 
 static gw_value *share_of(gw_scope *scope, gw_value *gradient, gw_value *share)
@@ -127,7 +130,7 @@ static gw_value *pull(gw_scope *scope, gw_part *part, gw_value *keys, gw_reading
     return (gw_value *)version;
 }
 
-/* Returns a hold on its elements, which are copied if they lie in something larger. */
+/* Returns a hold on its elements, which are copied if they lie elsewhere or in something larger. */
 static gw_buffer *keep_elements(gw_scope *scope, const gw_tensor *given, const gw_layout *layout)
 {
     if (given && !gw_layout_equal(layout, &given->layout))
@@ -135,15 +138,15 @@ static gw_buffer *keep_elements(gw_scope *scope, const gw_tensor *given, const g
                 GW_SHOW(&given->layout));
     if (!given || !gw_ok(scope))
         return NULL;
-    gw_buffer *kept =
-        given->buffer->source ? gw_buffer_copy(given->buffer) : gw_object_retain(given->buffer);
-    return kept ? kept : gw_scope_no_memory(scope);
+    return given->buffer->source || given->layout.device != layout->device
+               ? gw_buffer_copy_to(scope, given->buffer, layout->device)
+               : gw_object_retain(given->buffer);
 }
 
 static void assign(gw_scope *scope, gw_part *part, gw_args given)
 {
     block *self = (block *)part;
-    const gw_tensor *weights = gw_as_readable(scope, gw_arg(scope, given, 0));
+    const gw_tensor *weights = gw_as_real(scope, gw_arg(scope, given, 0));
     if (self->leaf)
         gw_fail(scope, GW_ERR_INVALID, "a leaf cannot be set");
     gw_check_first_weights(scope, weights);
@@ -210,9 +213,11 @@ gw_part *gw_block_create(gw_scope *scope, gw_terms *terms, size_t number, const 
                          gw_quota *quota)
 {
     gw_layout layout = gw_block_layout(terms, number);
+    layout.device = scope->node->settings.device;
     block *self = create(scope, terms, number, init);
     if (!self || !init || !(self->weights = keep_elements(scope, init, &layout)))
         return NULL;
+    self->layout = layout;
     self->quota = quota;
     return charge_up_to(scope, self, init->buffer->size, "its weights") ? &self->part : NULL;
 }
@@ -226,7 +231,7 @@ void gw_block_take_state(gw_scope *scope, gw_part *part, gw_value *settings, gw_
     for (size_t kind = 0; kind < GW_STATE_KINDS; kind++) {
         const gw_value *state = gw_get_if_there(past, gw_state_names[kind]);
         part->optimizer.buffers[kind] =
-            state ? keep_elements(scope, gw_as_readable(scope, state), &layout) : NULL;
+            state ? keep_elements(scope, gw_as_real(scope, state), &layout) : NULL;
     }
 }
 
@@ -243,6 +248,7 @@ gw_part *gw_block_adopt(gw_scope *scope, gw_value *reference)
     if (!self)
         return NULL;
     terms->layout = self->layout;
+    terms->layout.device = GW_DEVICE_CPU;
     terms->block = GW_MAX_TENSOR_BYTES;
     self->leaf = gw_keep(reference);
     snprintf(self->part.title, sizeof self->part.title, "the leaf %s", GW_SHOW(&self->layout));

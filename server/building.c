@@ -23,7 +23,7 @@ gw_part *gw_part_build(gw_scope *scope, gw_registry *registry, gw_terms *terms,
         gw_fail(scope, GW_ERR_INVALID, "its parts are 0 to %zu, and not %zu",
                 gw_part_count(terms) - 1, number);
     int64_t steps = past ? gw_int_in(scope, past, "steps", 0, INT64_MAX / 2) : 0;
-    gw_tensor *weights = gw_is_table(terms) ? NULL : gw_as_readable(scope, origin->weights);
+    gw_tensor *weights = gw_is_table(terms) ? NULL : gw_as_real(scope, origin->weights);
     if (!past) /* what was saved comes back as it was */
         gw_check_first_weights(scope, weights);
     if (!gw_ok(scope))

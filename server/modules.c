@@ -29,7 +29,7 @@ static gw_kept_module *settle(gw_scope *scope, modules *state, const char *name,
 
 static gw_kept_module *build(gw_scope *scope, const char *name, gw_args args)
 {
-    gw_value *description = args.items[1];
+    gw_value *description = gw_to_device(scope, args.items[1], "cpu");
     gw_program *program =
         gw_program_read(scope, description, (uint64_t)gw_as_int(scope, args.items[2]));
     gw_kept_module *module = gw_module_create(
@@ -54,7 +54,7 @@ static gw_value *serve_open(gw_scope *scope, gw_args args, void *state)
     if (!module && gw_kind_of(seed) != GW_NIL)
         module = settle(scope, state, name, build(scope, name, args));
     if (module && gw_kind_of(description) != GW_NIL)
-        gw_program_matches(scope, gw_module_data(module), description);
+        gw_program_matches(scope, gw_module_data(module), gw_to_device(scope, description, "cpu"));
     return module ? gw_module_share(scope, module) : NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "train/optimizer.h"
 
 #include "kernels/backend.h"
+#include "kernels/device.h"
 #include "kernels/sparse.h"
 
 #include <math.h>
@@ -8,9 +9,8 @@
 
 bool gw_check_first_weights(gw_scope *scope, const gw_tensor *weights)
 {
-    if (weights &&
-        !((weights->layout.dtype == GW_F32 || weights->layout.dtype == GW_F64) &&
-          gw_has_elements(weights) && gw_backend_for(weights->layout.device)->all_finite(weights)))
+    if (weights && !((weights->layout.dtype == GW_F32 || weights->layout.dtype == GW_F64) &&
+                     gw_has_elements(weights) && gw_all_finite(scope, weights)))
         gw_fail(scope, GW_ERR_INVALID, "the first weights, %s, must be finite f32 or f64",
                 GW_SHOW(&weights->layout));
     return gw_ok(scope);
@@ -89,8 +89,8 @@ void gw_optimizer_state_clear(gw_optimizer_state *state)
 
 static const gw_tensor *values_of(gw_scope *scope, const gw_value *gradient)
 {
-    return gw_as_readable(
-        scope, gw_kind_of(gradient) == GW_SPARSE ? gw_sparse_values(scope, gradient) : gradient);
+    return gw_as_real(scope, gw_kind_of(gradient) == GW_SPARSE ? gw_sparse_values(scope, gradient)
+                                                               : gradient);
 }
 
 gw_value *gw_gradient_for_update(gw_scope *scope, gw_value *gradient, const gw_layout *weights)
@@ -104,7 +104,7 @@ gw_value *gw_gradient_for_update(gw_scope *scope, gw_value *gradient, const gw_l
     gradient = gradient->kind == GW_SPARSE && !gw_is_keyed(gradient) ? gw_coalesce(scope, gradient)
                                                                      : gradient;
     const gw_tensor *values = values_of(scope, gradient);
-    if (values && !gw_backend_for(layout.device)->all_finite(values))
+    if (values && !gw_all_finite(scope, values))
         gw_fail(scope, GW_ERR_INVALID, "its gradient has a NaN or an infinity");
     return gw_ok(scope) ? gradient : NULL;
 }
@@ -172,13 +172,36 @@ static bool unshare_state(gw_scope *scope, gw_optimizer_state *state)
     for (gw_buffer **buffer = state->buffers; buffer < state->buffers + GW_STATE_KINDS; buffer++) {
         if (!*buffer || gw_buffer_is_private(*buffer))
             continue;
-        gw_buffer *copy = gw_buffer_copy(*buffer);
+        gw_buffer *copy = gw_buffer_copy_to(scope, *buffer, (gw_device)(*buffer)->device);
         if (!copy)
-            return gw_scope_no_memory(scope);
+            return false;
         gw_object_release(*buffer);
         *buffer = copy;
     }
     return true;
+}
+
+/* The step counts only if it was taken. Returns whether `after` has the weights. */
+static bool take_step(gw_scope *scope, gw_optimizer_state *state, const gw_tensor *values,
+                      const gw_tensor *indices, const gw_buffer *before, gw_buffer *after)
+{
+    int64_t steps = state->steps;
+    bool had_momentum = state->has_momentum;
+    gw_update update;
+    if (!gw_optimizer_begin_step(state, &update) || !values->count)
+        return false;
+    update.rows = values->layout.rank ? (size_t)values->layout.dims[0] : 1;
+    update.width = values->count / update.rows;
+    update.indices = indices ? gw_elements(indices) : NULL;
+    update.gradient = gw_elements(values);
+    update.weights = before->bytes;
+    update.new_weights = after->bytes;
+    gw_backend_for(values->layout.device)->update(scope, &values->layout, &update);
+    if (!gw_ok(scope)) {
+        state->steps = steps;
+        state->has_momentum = had_momentum;
+    }
+    return gw_ok(scope);
 }
 
 bool gw_optimizer_apply(gw_scope *scope, gw_optimizer_state *state, gw_buffer **weights,
@@ -186,33 +209,22 @@ bool gw_optimizer_apply(gw_scope *scope, gw_optimizer_state *state, gw_buffer **
 {
     if (!gw_optimizer_accepts(scope, &state->settings, gradient))
         return false;
+    gw_buffer *before = *weights;
+    gw_device device = (gw_device)before->device;
+    gradient = gw_moved_if_tensor(scope, gradient, device);
     gradient = gw_optimizer_skips_rows(&state->settings) ? gradient : gw_to_dense(scope, gradient);
     const gw_tensor *values = values_of(scope, gradient);
     const gw_tensor *indices =
-        gw_kind_of(gradient) == GW_SPARSE ? (gw_tensor *)gw_sparse_indices(scope, gradient) : NULL;
+        gw_kind_of(gradient) == GW_SPARSE
+            ? gw_moved(scope, (gw_tensor *)gw_sparse_indices(scope, gradient), device)
+            : NULL;
     if (!gw_ok(scope) || !unshare_state(scope, state))
         return false;
-    gw_buffer *before = *weights;
-    gw_buffer *after = gw_buffer_is_private(before) ? before : gw_buffer_create(before->size);
-    if (!after)
-        return gw_scope_no_memory(scope);
-    gw_update update;
-    if (!gw_optimizer_begin_step(state, &update) || !values->count) {
-        if (after != before)
-            gw_object_release(after);
-        return true;
-    }
-    if (indices && after != before)
-        memcpy(after->bytes, before->bytes, before->size);
-    update.rows = values->layout.rank ? (size_t)values->layout.dims[0] : 1;
-    update.width = values->count / update.rows;
-    update.indices = indices ? gw_elements(indices) : NULL;
-    update.gradient = gw_elements(values);
-    update.weights = before->bytes;
-    update.new_weights = after->bytes;
-    gw_backend_for(values->layout.device)->update(values->layout.dtype, &update);
-    *weights = after;
-    if (after != before)
-        gw_object_release(before);
-    return true;
+    gw_buffer *after = gw_buffer_is_private(before) ? gw_object_retain(before)
+                       : indices                    ? gw_buffer_copy_to(scope, before, device)
+                                                    : gw_buffer_on(scope, device, before->size);
+    bool has_changed = after && take_step(scope, state, values, indices, before, after);
+    *weights = has_changed ? after : before;
+    gw_object_release(has_changed ? before : after);
+    return gw_ok(scope);
 }

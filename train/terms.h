@@ -14,7 +14,7 @@
 typedef struct gw_terms {
     gw_object object;
     char name[GW_MAX_PARAMETER_NAME + 1];
-    gw_layout layout; /* a table's is f32[GW_KEYED, width] */
+    gw_layout layout; /* with no device; a table's is f32[GW_KEYED, width] */
     int64_t consistency, staleness;
 
     /* A table's. */

@@ -6,15 +6,10 @@
 #include <gradwire/nn.h>
 #include <gradwire/ops.h>
 
-static gw_value *flipped(gw_scope *scope, gw_value *matrices)
-{
-    return GW_RUN(transpose, matrices, GW_INT_ARG(-1), GW_INT_ARG(-2));
-}
-
 /* a' * b, summed over all the rows of both. */
 static gw_value *over_rows(gw_scope *scope, gw_value *a, gw_value *b)
 {
-    return GW_RUN(matmul, flipped(scope, gw_as_rows(scope, a)), gw_as_rows(scope, b));
+    return GW_RUN(matmul, gw_flipped(scope, gw_as_rows(scope, a)), gw_as_rows(scope, b));
 }
 
 gw_value *gw_matmul(gw_scope *scope, gw_value *a, gw_value *b)
@@ -34,9 +29,9 @@ GW_RULE(of_matmul)
     a = is_row ? GW_RUN(unsqueeze, a, GW_INT_ARG(0)) : a;
     change = is_row ? GW_RUN(unsqueeze, change, GW_INT_ARG(-2)) : change;
     if (which == 0)
-        return GW_RUN(matmul, change, flipped(scope, b));
+        return GW_RUN(matmul, change, gw_flipped(scope, b));
     gw_value *gradient = LAYOUT(ARG(1))->rank <= 2 ? over_rows(scope, a, change)
-                                                   : GW_RUN(matmul, flipped(scope, a), change);
+                                                   : GW_RUN(matmul, gw_flipped(scope, a), change);
     return is_column ? GW_RUN(squeeze, gradient, last) : gradient;
 }
 
@@ -150,7 +145,7 @@ gw_value *gw_attention(gw_scope *scope, gw_value *queries, gw_value *keys, gw_va
 GW_RULE(of_attention)
 {
     if (which == MASK)
-        return GW_RUN(softmax_backward, GW_RUN(matmul, change, flipped(scope, ARG(VALUES))),
+        return GW_RUN(softmax_backward, GW_RUN(matmul, change, gw_flipped(scope, ARG(VALUES))),
                       gw_op_run(scope, GW_OP_attention_weights, at->args));
     if (!at->carried)
         at->carried = GW_RUN(attention_backward, ARG(QUERIES), ARG(KEYS), ARG(VALUES), ARG(MASK),
@@ -172,7 +167,7 @@ GW_RULE(through_attention)
     if (which != MASK) {
         double usual = gw_usual_attention_scale(gw_last_size(LAYOUT(ARG(KEYS))));
         change = GW_RUN(matmul, which == QUERIES ? change : ARG(QUERIES),
-                        flipped(scope, which == KEYS ? change : ARG(KEYS)));
+                        gw_flipped(scope, which == KEYS ? change : ARG(KEYS)));
         change = GW_RUN(mul, change, ARG(SCALE) ? ARG(SCALE) : gw_float(scope, usual));
     }
     change = GW_RUN(expand, change, GW_SHAPE_LIKE(at->carried));

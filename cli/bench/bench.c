@@ -6,6 +6,7 @@
 #include "cli/job.h"
 #include "cli/process.h"
 #include "cli/visit.h"
+#include "proto/rpc/environment.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -32,7 +33,14 @@ static bool start_own_server(session *self)
     gw_ensure_key();
     self->node = gw_node_create(&GW_NODE_OPTIONS(.listen = "127.0.0.1:0", .servers = 1));
     self->server = "server0";
-    char *argv[] = {gw_own_executable(), "serve", "--join", (char *)gw_node_address(self->node),
+    const char *device = gw_variable("GRADWIRE_DEVICE");
+    bool has_second_gpu = self->node && device && strcmp(device, "cuda") == 0 && gw_gpu_count() > 1;
+    char *argv[] = {gw_own_executable(),
+                    "serve",
+                    "--join",
+                    (char *)gw_node_address(self->node),
+                    has_second_gpu ? "--device" : NULL,
+                    "cuda:1",
                     NULL};
     if (self->node) {
         int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
@@ -67,7 +75,9 @@ static bool measure(const session *self, const char *name)
 {
     gw_bench bench = {.node = self->node, .server = self->server};
     const gw_workload *workload = gw_workload_named(name, &bench.size);
-    gw_scope *scope = gw_scope_begin(self->node, NULL);
+    const char *device = gw_variable("GRADWIRE_DEVICE"); /* which a visitor's node ignores */
+    gw_scope *scope = gw_scope_begin(self->node, &GW_SCOPE_OPTIONS(.device = device));
+    bench.is_on_gpu = device && strcmp(device, "cpu") != 0;
     if (workload->prepare)
         workload->prepare(scope, &bench);
     gw_timing timing =
@@ -94,6 +104,7 @@ int gw_command_bench(int argc, char **argv)
                             "dense-step", "allreduce-4k", "allreduce-100m"};
     session self = {.milliseconds = 1500};
     const char *link = NULL;
+    const char *device = NULL;
     bool encrypt = false;
     const gw_flag flags[] = {
         {"link", "tcp|shm", "force a link, as GRADWIRE_LINK does", .text = &link},
@@ -103,6 +114,7 @@ int gw_command_bench(int argc, char **argv)
          .is_set = &self.prints_json},
         {"ms", "N", "how long to measure each workload", .number = &self.milliseconds, .low = 1,
          .high = INT32_MAX},
+        GW_DEVICE_FLAG(&device),
         GW_ENCRYPT_FLAG(&encrypt),
         {0},
     };
@@ -126,6 +138,7 @@ int gw_command_bench(int argc, char **argv)
         gw_misuse(argv[0], "--link takes tcp or shm, not '%s'", link);
     /* In the environment, so that the other processes get them too. */
     setenv("GRADWIRE_THREADS", "1", false);
+    gw_choose_device(argv[0], device);
     if (link)
         setenv("GRADWIRE_LINK", link, true);
     if (encrypt)

@@ -11,6 +11,8 @@ static gw_time time_one(gw_scope *scope, const gw_workload *workload, gw_bench *
     gw_time began = gw_now();
     gw_scope *repeat = gw_scope_nest(scope, NULL);
     gw_value *result = workload->repeat(repeat, bench);
+    if (bench->is_on_gpu)
+        gw_gpu_wait(repeat, NULL);
     gw_time paused = gw_now();
     if (!workload->is_right(repeat, bench, result))
         gw_fail(repeat, GW_ERR_FAILED, "the result is wrong");

@@ -10,6 +10,7 @@
 typedef struct gw_bench {
     gw_node *node;
     const char *server;
+    bool is_on_gpu;
     int64_t size; /* from a name such as echo-4k */
     gw_value *input, *labels;
     gw_value *front, *back; /* lists of parameters */

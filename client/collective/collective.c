@@ -19,9 +19,6 @@ const gw_collective_traits gw_collective_kinds[GW_COLLECTIVE_KINDS] = {
     [GW_REDUCE_SCATTER] = {"reduce_scatter", .reduces = true, .takes_parts = true},
 };
 
-static gw_collective_backend *const backends[GW_DEVICE_COUNT] = {[GW_DEVICE_CPU] =
-                                                                     gw_move_over_links};
-
 static bool is_differentiated(const gw_scope *scope, const gw_tensor *x)
 {
     return gw_has_gradient(scope, x) || x->history.tangent;
@@ -30,7 +27,7 @@ static bool is_differentiated(const gw_scope *scope, const gw_tensor *x)
 /* `program` is the scope that says what has a gradient. */
 static gw_tensor *check_tensor(gw_scope *scope, const gw_scope *program, gw_value *value)
 {
-    gw_tensor *x = gw_values_present(scope, GW_ARGS(value)) ? gw_as_readable(scope, value) : NULL;
+    gw_tensor *x = gw_values_present(scope, GW_ARGS(value)) ? gw_as_real(scope, value) : NULL;
     if (x && (is_differentiated(program, x) ||
               (!x->history.is_detached && is_differentiated(program, x->root))))
         gw_fail(scope, GW_ERR_INVALID,
@@ -74,6 +71,7 @@ static void take_tensors(gw_scope *scope, const gw_scope *program, gw_collective
             self->total = x;
         if (!(self->gives[i] = gw_packed(scope, x)) || !gw_ok(scope))
             return;
+        self->device = x->layout.device;
         self->give_count++;
     }
 }
@@ -97,6 +95,7 @@ static void make_results(gw_scope *scope, gw_collective *self, const gw_answer *
         if (!gw_is_giver(self, from))
             continue;
         gw_layout layout = gw_answer_layout(&answers[from], part);
+        layout.device = gw_is_gpu(layout.device) ? self->device : GW_DEVICE_CPU;
         self->gets[from] =
             from == own ? gw_snapshot(scope, self->gives[part]) : gw_tensor_create(scope, &layout);
     }
@@ -123,7 +122,11 @@ static void move(gw_scope *scope, gw_collective *self, const gw_answer *answers)
     make_results(scope, self, answers);
     if (!gw_ok(scope) || self->group->size == 1 || gw_finish_if_small(self, answers))
         return;
-    backends[answers[self->root].layout.device](scope, self);
+    if (gw_is_gpu(answers[self->root].layout.device)) {
+        gw_move_among_gpus(scope, self);
+        return;
+    }
+    gw_move_over_links(scope, self);
     if (!gw_ok(scope) && self->total)
         abandon_elements(self->total);
 }
@@ -151,7 +154,8 @@ static gw_value *result_of(gw_scope *scope, const gw_collective *self,
 static gw_value *run(gw_scope *scope, const gw_scope *program, gw_group *group,
                      const gw_collective_call *call)
 {
-    gw_collective self = {group, call->kind, call->reducer, .root = (size_t)call->root};
+    gw_collective self = {group, call->kind, call->reducer, .root = (size_t)call->root,
+                          .device = (gw_device)program->device};
     self.gives = gw_scope_allocate(scope, group->size, sizeof(gw_tensor *));
     check_numbers(scope, call, group->size);
     if (gw_ok(scope))

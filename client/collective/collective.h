@@ -43,6 +43,7 @@ typedef struct gw_collective {
     gw_collective_kind kind;
     gw_reducer reducer;
     size_t root;
+    gw_device device; /* of this rank's tensors, or if it has none its scope's */
 
     /* Contiguous: this rank's one tensor, or its part for each rank. */
     size_t give_count;
@@ -82,6 +83,7 @@ typedef void gw_collective_backend(gw_scope *scope, const gw_collective *collect
 
 /* For the CPU, over the nodes' own links. */
 gw_collective_backend gw_move_over_links;
+gw_collective_backend gw_move_among_gpus;
 
 /* A turn's work, whose data is the call. */
 gw_turn_work gw_collective_run;

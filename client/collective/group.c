@@ -1,5 +1,6 @@
 /* Forming groups. */
 #include "client/collective/breaks.h"
+#include "client/collective/communicator.h"
 #include "client/collective/mailbox.h"
 #include "proto/rpc/call.h"
 #include "proto/store/meeting.h"
@@ -10,6 +11,7 @@ static void destroy_group(void *self)
 {
     gw_group *group = self;
     gw_mailbox_close(group);
+    gw_communicator_close(group);
     gw_object_release(group->loans);
     gw_object_release(group->node);
 }

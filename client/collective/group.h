@@ -1,6 +1,7 @@
 /* The inside of a group, and the turns in which its collectives run. */
 #pragma once
 
+#include "kernels/layout.h"
 #include "proto/rpc/future.h"
 
 #include <gradwire/group.h>
@@ -33,6 +34,11 @@ struct gw_group {
     size_t queued;         /* turns on the node's threads that have not ended */
     const gw_scope *owner; /* of the turn that is being taken */
     pthread_t owners_thread;
+
+    /* The turn's holder's; see communicator.h. */
+    bool knows_gpu_way;
+    gw_device gpu_way;
+    struct gw_cuda_ranks *communicator;
 
     gw_seat seats[];
 };

@@ -32,6 +32,19 @@ void gw_post_begin(gw_scope *scope, gw_group *group)
     pthread_mutex_unlock(&group->node->lock);
 }
 
+bool gw_post_check(gw_scope *scope, gw_group *group, gw_error *death)
+{
+    gw_scope roll;
+    gw_scope_init(&roll, NULL, NULL);
+    pthread_mutex_lock(&group->node->lock);
+    check_sound_locked(scope, group);
+    for (size_t rank = 0; rank < group->size; rank++)
+        check_alive_locked(&roll, group, rank);
+    pthread_mutex_unlock(&group->node->lock);
+    gw_error_copy(death, &roll.error);
+    return gw_ok(scope);
+}
+
 static gw_args addressed(gw_scope *scope, const gw_group *group, size_t to, gw_args content)
 {
     gw_row args = {.scope = scope};

@@ -32,7 +32,7 @@ static heading heading_of(const gw_collective *self, size_t *brought)
         return head;
     const gw_layout *layout = &self->gives[0]->layout;
     head.dtype = layout->dtype;
-    head.device = layout->device;
+    head.device = gw_is_gpu(layout->device) ? GW_DEVICE_GPU : layout->device; /* whichever */
     head.rank = (int64_t)layout->rank;
     memcpy(head.dims, layout->dims, layout->rank * sizeof *head.dims);
     size_t bytes = 0;
@@ -109,7 +109,9 @@ static bool read_answer(gw_scope *scope, const gw_group *group, size_t rank, con
     size_t left = blob->length - sizeof *head;
     if (!is_below(head->kind, GW_COLLECTIVE_KINDS) || !is_below(head->refusal, INT32_MAX) ||
         !is_below(head->reducer, GW_REDUCE_MAX + 1) || !is_below(head->root, group->size) ||
-        !is_below(head->dtype, GW_DTYPE_COUNT) || head->device != GW_DEVICE_CPU ||
+        !is_below(head->dtype, GW_DTYPE_COUNT) ||
+        (head->device != GW_DEVICE_CPU &&
+         (head->device != GW_DEVICE_GPU || head->brings_elements)) ||
         !is_below(head->rank, GW_MAX_RANK + 1) ||
         head->count != (int64_t)count_for(head, group, rank) ||
         left < (size_t)head->count * sizeof(int64_t))

@@ -57,7 +57,8 @@ static gw_value *take_gradient(gw_scope *scope, gw_weight *weight)
 
 static gw_value *flatten(gw_scope *scope, const gw_bucket *bucket)
 {
-    gw_layout layout = {bucket->dtype, GW_DEVICE_CPU, 1, {(int64_t)bucket->elements}};
+    gw_device device = bucket->engine->weights.items[bucket->members.items[0]].leaf->layout.device;
+    gw_layout layout = {bucket->dtype, device, 1, {(int64_t)bucket->elements}};
     gw_tensor *flat = gw_tensor_create(scope, &layout);
     for (size_t i = 0, first = 0; flat && i < bucket->members.count; i++) {
         gw_weight *weight = &bucket->engine->weights.items[bucket->members.items[i]];
@@ -82,7 +83,7 @@ static gw_value *run_hook(gw_scope *scope, gw_bucket *bucket, gw_value *flat)
     int64_t index = bucket - engine->buckets.items;
     gw_value *average =
         engine->options.bucket_hook(scope, engine->group, flat, index, engine->options.bucket_data);
-    const gw_tensor *given = gw_as_readable(scope, average);
+    const gw_tensor *given = gw_as_real(scope, average);
     if (given && (!gw_dtype_is_float(given->layout.dtype) ||
                   !gw_same_shape(&given->layout, &((gw_tensor *)flat)->layout)))
         gw_fail(scope, GW_ERR_INVALID, "it gave %s for %s", GW_SHOW(&given->layout),

@@ -151,7 +151,7 @@ static gw_value *add_tensor(gw_scope *scope, gw_engine *engine, gw_value *name, 
         return gw_fail(scope, GW_ERR_INVALID, "a tensor needs an optimizer");
     gw_weight weight = {name, (gw_tensor *)gw_require_grad(scope, first),
                         .optimizer.settings = *settings};
-    if (!gw_as_readable(scope, (gw_value *)weight.leaf))
+    if (!gw_as_real(scope, (gw_value *)weight.leaf))
         return NULL;
     gw_dtype wide = gw_dtype_widened(weight.leaf->layout.dtype);
     weight.master =

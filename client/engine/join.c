@@ -3,6 +3,7 @@
 #include "client/collective/ranks.h"
 #include "client/engine/buckets.h"
 #include "io/formats/json.h"
+#include "kernels/sparse.h"
 
 #include <gradwire/views.h>
 #include <libdeflate.h>
@@ -113,9 +114,10 @@ static gw_value *outline(gw_scope *scope, gw_value *tensor, void *unused)
                                   gw_shape_to_list(scope, gw_shape_of(scope, tensor))));
 }
 
-static gw_value *tensor_for(gw_scope *scope, gw_args outlined)
+static gw_value *tensor_for(gw_scope *scope, gw_args outlined, gw_device device)
 {
-    gw_layout layout = {.dtype = (gw_dtype)gw_int_arg(scope, outlined, 0, 0, GW_DTYPE_COUNT - 1)};
+    gw_layout layout = {.dtype = (gw_dtype)gw_int_arg(scope, outlined, 0, 0, GW_DTYPE_COUNT - 1),
+                        .device = device};
     gw_layout_read_shape(scope, &layout, gw_list_arg(scope, outlined, 1));
     return (gw_value *)gw_tensor_create(scope, &layout);
 }
@@ -127,9 +129,11 @@ static void share_state(gw_scope *scope, gw_engine *engine, gw_group *group, siz
         scope, broadcast_plain(scope, group, gw_map_tensors(scope, own, outline, NULL), source));
     gw_row state = {.scope = scope};
     for (size_t i = 0; i < outlines.count && gw_ok(scope); i += 2) {
-        gw_value *tensor = group->rank == source
-                               ? gw_arg(scope, gw_items(scope, own), i + 1)
-                               : tensor_for(scope, gw_list_arg(scope, outlines, i + 1));
+        gw_device device = engine->weights.items[0].leaf->layout.device;
+        gw_value *tensor =
+            group->rank == source
+                ? gw_moved_if_tensor(scope, gw_arg(scope, gw_items(scope, own), i + 1), device)
+                : tensor_for(scope, gw_list_arg(scope, outlines, i + 1), device);
         gw_row_extend(&state, GW_ARGS(outlines.items[i],
                                       gw_group_broadcast(scope, group, tensor, (int)source)));
     }

@@ -6,17 +6,9 @@
 
 #include <math.h>
 
-static const gw_tensor *values_of(gw_scope *scope, gw_value *gradient)
+static gw_value *values_of(gw_scope *scope, gw_value *gradient)
 {
-    return gw_as_readable(scope, gradient->kind == GW_SPARSE ? gw_sparse_values(scope, gradient)
-                                                             : gradient);
-}
-
-static double sum_of_squares(gw_scope *scope, gw_value *gradient)
-{
-    const gw_tensor *values = values_of(scope, gradient);
-    values = values ? gw_converted(scope, values, gw_dtype_widened(values->layout.dtype)) : NULL;
-    return values ? gw_backend_for(values->layout.device)->sum_of_squares(values) : 0;
+    return gradient->kind == GW_SPARSE ? gw_sparse_values(scope, gradient) : gradient;
 }
 
 /* Undoes the loss scale, and makes an average of the batches that there were. */
@@ -30,9 +22,13 @@ static double correction(const gw_engine *engine)
 
 static double measure_norm(gw_scope *scope, const gw_engine *engine)
 {
-    double squares = 0;
+    gw_row totals = {.scope = scope};
     GW_EACH_OF (const gw_bucket, bucket, engine->buckets)
-        squares += sum_of_squares(scope, bucket->total) * bucket->factor * bucket->factor;
+        gw_row_add(&totals, values_of(scope, bucket->total));
+    const double *sums = gw_sums_of_squares(scope, gw_row_args(&totals));
+    double squares = 0;
+    for (size_t i = 0; sums && i < totals.count; i++)
+        squares += sums[i] * engine->buckets.items[i].factor * engine->buckets.items[i].factor;
     double norm = sqrt(squares) * correction(engine);
     if (!engine->options.norm_hook || !gw_ok(scope))
         return norm;
@@ -49,9 +45,15 @@ static bool served_overflow(gw_scope *scope, const gw_engine *engine)
 {
     if (!engine->served.count || engine->options.loss_scale == 1)
         return false;
+    gw_row gradients = {.scope = scope};
+    GW_EACH_OF (const gw_served, served, engine->served) {
+        if (served->gradient)
+            gw_row_add(&gradients, values_of(scope, served->gradient));
+    }
+    const double *sums = gw_sums_of_squares(scope, gw_row_args(&gradients));
     double squares = 0;
-    GW_EACH_OF (const gw_served, served, engine->served)
-        squares += served->gradient ? sum_of_squares(scope, served->gradient) : 0;
+    for (size_t i = 0; sums && i < gradients.count; i++)
+        squares += sums[i];
     gw_value *own = gw_full(scope, GW_U8, GW_SCALAR_SHAPE, !isfinite(squares));
     return gw_as_int(scope, gw_group_all_reduce(scope, engine->group, own, GW_REDUCE_MAX));
 }

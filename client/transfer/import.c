@@ -87,7 +87,7 @@ static selection select_rows(gw_scope *scope, const gw_transfer *self, const gw_
 static gw_value *finite_as(gw_scope *scope, const gw_tensor *read, gw_dtype dtype)
 {
     gw_tensor *values = gw_converted(scope, read, dtype);
-    if (values && !gw_cpu_backend.all_finite(values))
+    if (values && !gw_all_finite(scope, values))
         gw_fail(scope, GW_ERR_INVALID, "it has a NaN, an infinity, or a number too large for %s",
                 gw_dtype_name(dtype));
     return gw_ok(scope) ? (gw_value *)values : NULL;

@@ -1,4 +1,4 @@
-/* New tensors. In a .meta scope they have no elements.
+/* New tensors, on the scope's device. In a .meta scope they have no elements.
  *
  * Errors: a negative size is GW_ERR_INVALID, and a shape past the limits of tensor.h GW_ERR_LIMIT.
  * A number that an integer type cannot hold is converted as by gw_cast. */
@@ -10,9 +10,10 @@
 /* Copies row-major elements. `data` is not read after the call returns. */
 GW_API gw_value *gw_tensor_from(gw_scope *scope, gw_dtype dtype, gw_shape shape, const void *data);
 
-/* The same with no copy. The library only reads the elements, which must be aligned and stay as
- * they are until `release` is called. That happens exactly once, even if this fails, but on any
- * thread and perhaps long after the scope has ended, so it must not wait or use the library. */
+/* The same with no copy, and so on the CPU. The library only reads the elements, which must be
+ * aligned and stay as they are until `release` is called. That happens exactly once, even if this
+ * fails, but on any thread and perhaps long after the scope has ended, so it must not wait or use
+ * the library. */
 GW_API gw_value *gw_tensor_lend(gw_scope *scope, gw_dtype dtype, gw_shape shape, const void *data,
                                 void (*release)(void *owner), void *owner);
 

@@ -6,6 +6,7 @@
 #include <gradwire/call.h>
 #include <gradwire/checkpoint.h>
 #include <gradwire/common.h>
+#include <gradwire/device.h>
 #include <gradwire/engine.h>
 #include <gradwire/error.h>
 #include <gradwire/factories.h>

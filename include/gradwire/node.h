@@ -58,6 +58,9 @@ typedef struct gw_node_options {
     bool functions_take_turns;
     bool encrypt;     /* with CURVE; all of a job's nodes must, or none */
     bool check_leaks; /* makes gw_node_close fail if the program still holds references */
+    /* Where it keeps dense parameters, and its scopes' and functions' `.device`: see device.h. NULL
+     * reads GRADWIRE_DEVICE, or else is the CPU. */
+    const char *device;
 } gw_node_options;
 
 #define GW_NODE_OPTIONS(...)                                                                       \

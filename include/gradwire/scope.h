@@ -32,6 +32,9 @@ typedef struct gw_scope_options {
     /* What traces call the scope, and an op's error this part of a model. It is copied. For errors
      * it joins the labels of the scopes around it in a path, of which 127 bytes are kept. */
     const char *label;
+    /* Where factories, files, pulls and lookups put their tensors: see device.h. NULL is the
+     * parent's, or else the node's. */
+    const char *device;
 } gw_scope_options;
 
 #define GW_SCOPE_OPTIONS(...)                                                                      \

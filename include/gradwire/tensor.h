@@ -54,12 +54,12 @@ GW_API gw_shape gw_strides_of(gw_scope *scope, const gw_value *tensor);
 /* The size of one dimension. Here and in the ops, a negative `dim` counts from the last. */
 GW_API int64_t gw_size(gw_scope *scope, const gw_value *tensor, int dim);
 /* The elements in row-major order, which must be of `dtype`. They are valid until the scope ends,
- * and later changes in place leave them as they are. */
+ * and later changes in place leave them as they are. A GPU's are copied here. */
 GW_API const void *gw_tensor_data(gw_scope *scope, gw_value *tensor, gw_dtype dtype);
 
-/* The same of a contiguous tensor, for you to change in place. They are first copied if a clone or
- * a message shares them. They are the tensor's until you next pass it to the library. No context
- * records the change. */
+/* The same of a contiguous tensor on the CPU, for you to change in place. They are first copied if
+ * a clone or a message shares them. They are the tensor's until you next pass it to the library. No
+ * context records the change. */
 GW_API void *gw_tensor_writable(gw_scope *scope, gw_value *tensor, gw_dtype dtype);
 
 /* A dense or sparse tensor as text for people, in aligned rows. Of more than 1,000 elements it

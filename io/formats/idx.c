@@ -1,7 +1,7 @@
 /* IDX: two zero bytes, a type code, the rank, each size in 32 bits, then the elements. All numbers
  * are big-endian. */
 #include "io/source.h"
-#include "kernels/tensor.h"
+#include "kernels/factories.h"
 
 #include <gradwire/io.h>
 #include <string.h>
@@ -109,5 +109,5 @@ gw_value *gw_read_idx(gw_scope *scope, const char *uri)
     else if (reader.type->dtype != GW_U8)
         to_host_order(reader.tensor, reader.type->width);
     gw_error_locate(&scope->error, "%s", uri);
-    return gw_ok(scope) ? (gw_value *)reader.tensor : NULL;
+    return gw_factory_finish(scope, reader.tensor);
 }

@@ -3,6 +3,7 @@
 #include "io/gzip.h"
 #include "io/source.h"
 #include "io/spool.h"
+#include "kernels/device.h"
 
 static bool begin(gw_scope *child, gw_scope *scope, const char *uri)
 {
@@ -25,7 +26,8 @@ gw_value *gw_read_tensors(gw_scope *scope, const char *uri)
     gw_row all = {.scope = &reading};
     for (size_t i = 0; i < arrays.count && gw_ok(&reading); i++) {
         gw_row_put(&all, arrays.items[i].name,
-                   (gw_value *)gw_stored_whole(&reading, &arrays.items[i]));
+                   (gw_value *)gw_moved(&reading, gw_stored_whole(&reading, &arrays.items[i]),
+                                        gw_scope_device(scope)));
         gw_error_locate(&reading.error, "'%s'", arrays.items[i].name);
     }
     gw_value *map = gw_map(&reading, gw_row_args(&all));
@@ -40,7 +42,7 @@ static void write_all(gw_scope *scope, gw_args items, const char *uri)
     for (size_t width = sizeof(double); width; width /= 2) {
         for (size_t i = 0; arrays.items && i < items.count && gw_ok(scope); i += 2) {
             const char *name = gw_string_arg(scope, items, i);
-            gw_tensor *tensor = gw_as_readable(scope, items.items[i + 1]);
+            gw_tensor *tensor = gw_as_real(scope, items.items[i + 1]);
             gw_error_locate(&scope->error, "'%s'", name);
             if (!tensor || gw_dtype_size(tensor->layout.dtype) != width)
                 continue;
@@ -52,11 +54,13 @@ static void write_all(gw_scope *scope, gw_args items, const char *uri)
     if (output)
         gw_safetensors_write_header(scope, output->sink, arrays);
     for (size_t i = 0; i < tensors.count; i++) {
-        const gw_tensor *packed =
-            gw_ok(scope) ? gw_packed(scope, (gw_tensor *)tensors.items[i]) : NULL;
+        gw_scope one;
+        gw_scope_init_child(&one, scope);
+        const gw_tensor *packed = gw_packed(&one, gw_as_readable(&one, tensors.items[i]));
         if (packed)
             gw_output_write(scope, output, gw_elements(packed),
                             packed->count * gw_dtype_size(packed->layout.dtype));
+        gw_scope_leave_child(&one, scope, NULL);
     }
     gw_output_finish(scope, output);
 }

@@ -80,12 +80,9 @@ static void attend_range(void *data, size_t first, size_t end)
 /* What is added to the scores, with a whole row for each query or one for all. */
 static gw_tensor *additive_mask(gw_scope *scope, const gw_operands *in, gw_dtype dtype)
 {
-    gw_value *mask = in->value[MASK];
+    gw_value *mask = gw_additive_mask(scope, in->value[MASK]);
     gw_layout rows = *gw_operand(in, MASK);
     const gw_layout *keys = gw_operand(in, KEYS);
-    if (!gw_dtype_is_float(rows.dtype))
-        mask = GW_RUN(where, GW_RUN(ne, mask, GW_INT_ARG(0)), gw_float(scope, 0),
-                      gw_float(scope, -INFINITY));
     gw_layout_broadcast(&rows, &(gw_layout){.rank = 2, .dims = {1, keys->dims[keys->rank - 2]}});
     mask = GW_RUN(expand, mask, gw_shape_to_list(scope, gw_layout_shape(&rows)));
     return gw_converted(scope, (gw_tensor *)mask, dtype);

@@ -1,55 +1,22 @@
 /* Runs the MAP loops over any strides and types. An operand that does not lie in a row in the type
  * of the loop is brought there a block at a time, so no op needs a temporary tensor. */
 #include "kernels/cpu/kernels.h"
+#include "kernels/walk.h"
 
 #include <stdalign.h>
 
-enum { OUT = GW_MAX_MAP_ARGS, STRANDS, BLOCK = 512 };
+enum { OUT = GW_WALK_OUT, STRANDS = GW_WALK_STRANDS, BLOCK = 512 };
 
-/* The dimensions go from the innermost out, and those that all the tensors allow are merged. */
 typedef struct mapping {
     const gw_cpu_loops *loops;
     gw_map_loop *loop; /* NULL for a copy */
     gw_dtype dtype;    /* of the loops */
-    size_t operand_count, rank;
-    int64_t dims[GW_MAX_RANK];
-    int64_t strides[STRANDS][GW_MAX_RANK];
+    size_t operand_count;
+    gw_walk walk;
     char *first[STRANDS];
     gw_dtype dtypes[STRANDS];
     size_t sizes[STRANDS];
 } mapping;
-
-static int64_t stride_in(const gw_tensor *tensor, size_t from_last)
-{
-    if (!tensor || from_last >= tensor->layout.rank)
-        return 0;
-    size_t axis = tensor->layout.rank - 1 - from_last;
-    return tensor->layout.dims[axis] == 1 ? 0 : tensor->strides[axis];
-}
-
-static void merge_dimensions(mapping *map, const gw_tensor *const tensors[STRANDS])
-{
-    const gw_layout *whole = &tensors[OUT]->layout;
-    map->rank = 0;
-    for (size_t from_last = 0; from_last < whole->rank; from_last++) {
-        int64_t size = whole->dims[whole->rank - 1 - from_last];
-        size_t next = map->rank;
-        bool merges = next > 0;
-        for (size_t k = 0; k < STRANDS && size > 1; k++) {
-            map->strides[k][next] = stride_in(tensors[k], from_last);
-            merges =
-                merges && map->strides[k][next] == map->strides[k][next - 1] * map->dims[next - 1];
-        }
-        if (size > 1 && merges)
-            map->dims[next - 1] *= size;
-        else if (size > 1)
-            map->dims[map->rank++] = size;
-    }
-    for (size_t k = 0; k < STRANDS && !map->rank; k++)
-        map->strides[k][0] = 1;
-    if (!map->rank)
-        map->dims[map->rank++] = 1;
-}
 
 typedef struct staging {
     alignas(64) char blocks[STRANDS][BLOCK * sizeof(double)];
@@ -60,7 +27,7 @@ typedef struct staging {
 
 static bool is_direct(const mapping *map, size_t k)
 {
-    return map->dtypes[k] == map->dtype && map->strides[k][0] == 1;
+    return map->dtypes[k] == map->dtype && map->walk.strides[k][0] == 1;
 }
 
 static const void *stage(const mapping *map, staging *room, size_t k, char *at, size_t count)
@@ -69,7 +36,7 @@ static const void *stage(const mapping *map, staging *room, size_t k, char *at, 
         return at;
     if (room->source[k] != at || room->count[k] < count) {
         map->loops->load(count, room->blocks[k],
-                         (gw_strand){at, map->strides[k][0], map->dtypes[k]});
+                         (gw_strand){at, map->walk.strides[k][0], map->dtypes[k]});
         room->source[k] = at;
         room->count[k] = count;
     }
@@ -78,23 +45,26 @@ static const void *stage(const mapping *map, staging *room, size_t k, char *at, 
 
 static void map_run(const mapping *map, staging *room, char *const at[STRANDS], size_t count)
 {
-    gw_strand to = {at[OUT], map->strides[OUT][0], map->dtypes[OUT]};
-    if (!map->loop && to.dtype == map->dtypes[0] && to.stride == 1 && map->strides[0][0] == 1) {
+    gw_strand to = {at[OUT], map->walk.strides[OUT][0], map->dtypes[OUT]};
+    if (!map->loop && to.dtype == map->dtypes[0] && to.stride == 1 &&
+        map->walk.strides[0][0] == 1) {
         memcpy(to.first, at[0], count * map->sizes[OUT]);
         return;
     }
     if (!map->loop && is_direct(map, OUT)) {
-        map->loops->load(count, to.first, (gw_strand){at[0], map->strides[0][0], map->dtypes[0]});
+        map->loops->load(count, to.first,
+                         (gw_strand){at[0], map->walk.strides[0][0], map->dtypes[0]});
         return;
     }
     for (size_t done = 0; done < count; done += BLOCK) {
         size_t length = gw_smaller(BLOCK, count - done);
         const void *in[GW_MAX_MAP_ARGS];
         for (size_t k = 0; k < GW_MAX_MAP_ARGS; k++)
-            in[k] = k && k >= map->operand_count
-                        ? in[0]
-                        : stage(map, room, k,
-                                at[k] + done * (size_t)map->strides[k][0] * map->sizes[k], length);
+            in[k] =
+                k && k >= map->operand_count
+                    ? in[0]
+                    : stage(map, room, k,
+                            at[k] + done * (size_t)map->walk.strides[k][0] * map->sizes[k], length);
         to.first = at[OUT] + done * (size_t)to.stride * map->sizes[OUT];
         void *result = is_direct(map, OUT) ? to.first : room->blocks[OUT];
         if (map->loop)
@@ -112,38 +82,33 @@ static void map_range(void *data, size_t first, size_t end)
     int64_t offsets[STRANDS] = {0};
     memset(room.source, 0, sizeof room.source);
     memset(room.count, 0, sizeof room.count);
-    for (size_t axis = 0, rest = first; rest; rest /= (size_t)map->dims[axis++]) {
-        position[axis] = (int64_t)(rest % (size_t)map->dims[axis]);
+    for (size_t axis = 0, rest = first; rest; rest /= (size_t)map->walk.dims[axis++]) {
+        position[axis] = (int64_t)(rest % (size_t)map->walk.dims[axis]);
         for (size_t k = 0; k < STRANDS; k++)
-            offsets[k] += position[axis] * map->strides[k][axis];
+            offsets[k] += position[axis] * map->walk.strides[k][axis];
     }
     while (first < end) {
-        size_t count = gw_smaller((size_t)(map->dims[0] - position[0]), end - first);
+        size_t count = gw_smaller((size_t)(map->walk.dims[0] - position[0]), end - first);
         char *at[STRANDS];
         for (size_t k = 0; k < STRANDS; k++)
             at[k] = map->first[k] + (size_t)offsets[k] * map->sizes[k];
         map_run(map, &room, at, count);
         first += count;
-        for (size_t axis = 0; axis < map->rank; axis++) {
-            bool wraps = !axis || position[axis] + 1 == map->dims[axis];
+        for (size_t axis = 0; axis < map->walk.rank; axis++) {
+            bool wraps = !axis || position[axis] + 1 == map->walk.dims[axis];
             int64_t move = wraps ? -position[axis] : 1;
             position[axis] += move;
             for (size_t k = 0; k < STRANDS; k++)
-                offsets[k] += move * map->strides[k][axis];
+                offsets[k] += move * map->walk.strides[k][axis];
             if (!wraps)
                 break;
         }
     }
 }
 
-/* One in which no conversion rounds twice or overflows. */
-static gw_dtype type_for_copying(gw_dtype from, gw_dtype to)
+void gw_cpu_map(gw_scope *scope, gw_op op, const gw_operands *in, gw_tensor *out)
 {
-    return gw_dtype_widened(gw_dtype_is_float(from) ? from : to);
-}
-
-void gw_cpu_map(gw_op op, const gw_operands *in, gw_tensor *out)
-{
+    (void)scope;
     const gw_tensor *tensors[STRANDS] = {in->tensor[0], in->tensor[1], in->tensor[2], out};
     mapping map;
     map.operand_count = 0;
@@ -158,27 +123,27 @@ void gw_cpu_map(gw_op op, const gw_operands *in, gw_tensor *out)
     }
     bool is_copy = op == GW_OP_copy;
     map.dtype =
-        is_copy ? type_for_copying(map.dtypes[0], map.dtypes[OUT]) : gw_dtype_widened(in->dtype);
+        is_copy ? gw_type_for_copying(map.dtypes[0], map.dtypes[OUT]) : gw_dtype_widened(in->dtype);
     map.loops = gw_cpu_loops_for(map.dtype);
     map.loop = is_copy ? NULL : map.loops->maps[op];
-    merge_dimensions(&map, tensors);
+    gw_walk_plan(&map.walk, tensors);
     gw_cpu_share_out(out->count, 2, map_range, &map);
 }
 
 void gw_cpu_combine(gw_op op, size_t count, void *out, gw_strand a, gw_strand b)
 {
     gw_strand strands[STRANDS] = {a, b, a, [OUT] = {out, 1, a.dtype}};
-    mapping map = {.dtype = gw_dtype_widened(a.dtype), .operand_count = 2, .rank = 1};
+    mapping map = {.dtype = gw_dtype_widened(a.dtype), .operand_count = 2, .walk.rank = 1};
     map.loops = gw_cpu_loops_for(map.dtype);
     map.loop = map.loops->maps[op];
     if (a.dtype == map.dtype && b.dtype == map.dtype && a.stride == 1 && b.stride == 1) {
         map.loop(count, out, a.first, b.first, a.first);
         return;
     }
-    map.dims[0] = (int64_t)count;
+    map.walk.dims[0] = (int64_t)count;
     for (size_t k = 0; k < STRANDS; k++) {
         map.first[k] = strands[k].first;
-        map.strides[k][0] = strands[k].stride;
+        map.walk.strides[k][0] = strands[k].stride;
         map.dtypes[k] = strands[k].dtype;
         map.sizes[k] = gw_dtype_size(strands[k].dtype);
     }

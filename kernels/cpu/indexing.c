@@ -137,28 +137,39 @@ void gw_cpu_index_add(gw_scope *scope, const gw_operands *in, gw_tensor *out)
     }
 }
 
+static int64_t end_of_bag(const gw_tensor *offsets, size_t bag, size_t count)
+{
+    return bag + 1 < offsets->count ? ((const int64_t *)gw_elements(offsets))[bag + 1]
+                                    : (int64_t)count;
+}
+
+bool gw_cpu_check_offsets(gw_scope *scope, const gw_tensor *offsets, size_t count)
+{
+    const int64_t *starts = gw_elements(offsets);
+    if (!offsets->count || starts[0])
+        gw_fail(scope, GW_ERR_INVALID, "the offsets must start with 0");
+    for (size_t bag = 0; bag < offsets->count && gw_ok(scope); bag++) {
+        int64_t end = end_of_bag(offsets, bag, count);
+        if (end < starts[bag] || end > (int64_t)count)
+            gw_fail(scope, GW_ERR_INVALID,
+                    "offset %" PRId64 " at position %zu is not from %" PRId64 " to %zu", end,
+                    bag + 1, starts[bag], count);
+    }
+    return gw_ok(scope);
+}
+
 void gw_cpu_bag_numbers(gw_scope *scope, const gw_operands *in, gw_tensor *out)
 {
     int64_t *bags = gw_elements(out);
-    int64_t count = (int64_t)out->count;
-    if (!in->tensor[1]) {
-        for (int64_t i = 0; i < count; i++)
+    const gw_tensor *offsets = in->tensor[1];
+    if (!offsets) {
+        for (int64_t i = 0; i < (int64_t)out->count; i++)
             bags[i] = i / out->layout.dims[1];
-        return;
-    }
-    const int64_t *offsets = gw_elements(in->tensor[1]);
-    int64_t bag_count = (int64_t)in->tensor[1]->count;
-    if (!bag_count || offsets[0])
-        gw_fail(scope, GW_ERR_INVALID, "the offsets must start with 0");
-    for (int64_t bag = 0; bag < bag_count && gw_ok(scope); bag++) {
-        int64_t end = bag + 1 < bag_count ? offsets[bag + 1] : count;
-        if (end < offsets[bag] || end > count)
-            gw_fail(scope, GW_ERR_INVALID,
-                    "offset %" PRId64 " at position %" PRId64 " is not from %" PRId64
-                    " to %" PRId64,
-                    end, bag + 1, offsets[bag], count);
-        for (int64_t i = offsets[bag]; i < end && gw_ok(scope); i++)
-            bags[i] = bag;
+    } else if (gw_cpu_check_offsets(scope, offsets, out->count)) {
+        for (size_t bag = 0, i = 0; bag < offsets->count; bag++) {
+            for (size_t end = (size_t)end_of_bag(offsets, bag, out->count); i < end; i++)
+                bags[i] = (int64_t)bag;
+        }
     }
 }
 

@@ -9,7 +9,7 @@
 GW_OPS(GW_SKIP, GW_SKIP, GW_DECLARE_KERNEL, GW_SKIP)
 #undef GW_DECLARE_KERNEL
 
-void gw_cpu_map(gw_op op, const gw_operands *in, gw_tensor *out);
+void gw_cpu_map(gw_scope *scope, gw_op op, const gw_operands *in, gw_tensor *out);
 /* A MAP of two operands over a row of bare elements, on this thread. `out` may be either. */
 void gw_cpu_combine(gw_op op, size_t count, void *out, gw_strand a, gw_strand b);
 
@@ -51,4 +51,7 @@ static inline void gw_cpu_fill(gw_dtype dtype, size_t count, void *out, double n
 bool gw_cpu_check_indices(gw_scope *scope, const gw_tensor *indices, size_t size,
                           const int64_t *excused, const char *what);
 
-void gw_cpu_update(gw_dtype dtype, const gw_update *update);
+/* The same unless they cut so many indices into bags. */
+bool gw_cpu_check_offsets(gw_scope *scope, const gw_tensor *offsets, size_t count);
+
+void gw_cpu_update(gw_scope *scope, const gw_layout *gradient, const gw_update *update);

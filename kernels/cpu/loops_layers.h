@@ -9,12 +9,10 @@ static void TYPED(add_scaled)(size_t count, void *total, const void *x, double f
 static void TYPED(dropout)(size_t count, void *out, const void *x, double probability,
                            uint64_t seed, size_t first_index)
 {
-    const int32_t threshold = (int32_t)(probability * 0x1p30);
     const T scale = probability < 1 ? (T)(1 / (1 - probability)) : 0;
     uint32_t index = (uint32_t)first_index;
     for (size_t i = 0; i < count; i++, index++)
-        ((T *)out)[i] = ((const T *)x)[i] *
-                        ((int32_t)(gw_element_draw(seed, index) >> 2) < threshold ? 0 : scale);
+        ((T *)out)[i] = ((const T *)x)[i] * (gw_is_dropped(seed, index, probability) ? 0 : scale);
 }
 
 /* It passes over NaN. */

@@ -1,16 +1,12 @@
 #include "kernels/cpu/matrix.h"
 
-#include <dnnl.h>
+#include "kernels/layers.h"
 
-/* Whether rows of so many elements, that far apart, lie one after another without overlapping. */
-static bool are_rows(int64_t rows, int64_t stride, int64_t columns, int64_t step)
-{
-    return (columns <= 1 || step == 1) && (rows <= 1 || stride >= columns);
-}
+#include <dnnl.h>
 
 static bool is_row_major(const int64_t *dims, const int64_t *strides)
 {
-    return are_rows(dims[0], strides[0], dims[1], strides[1]);
+    return gw_lie_in_rows(dims[0], strides[0], dims[1], strides[1]);
 }
 
 gw_tensor *gw_as_matrices(gw_scope *scope, gw_tensor *tensor)
@@ -19,7 +15,7 @@ gw_tensor *gw_as_matrices(gw_scope *scope, gw_tensor *tensor)
         return NULL;
     const int64_t *dims = tensor->layout.dims + tensor->layout.rank - 2;
     const int64_t *strides = tensor->strides + tensor->layout.rank - 2;
-    return is_row_major(dims, strides) || are_rows(dims[1], strides[1], dims[0], strides[0])
+    return is_row_major(dims, strides) || gw_lie_in_rows(dims[1], strides[1], dims[0], strides[0])
                ? tensor
                : gw_snapshot(scope, tensor);
 }

@@ -1,7 +1,6 @@
 /* Kernels that go along one dimension. Each such line of elements is a lane. */
 #include "kernels/cpu/kernels.h"
-
-#include <math.h>
+#include "kernels/scalar_math.h"
 
 /* A long lane is summed in pieces of a fixed size, so the threads do not change the result. */
 enum { PIECE = 1 << 16 };
@@ -134,18 +133,10 @@ typedef struct sorting {
     ranked *all; /* lane after lane */
 } sorting;
 
-/* An integer that orders as the element does. */
 static int64_t key_of(const gw_tensor *x, size_t index)
 {
-    if (x->layout.dtype == GW_I64)
-        return gw_element_as_int(x, index);
-    double number = gw_element_as_float(x, index);
-    double magnitude = fabs(number);
-    int64_t bits;
-    memcpy(&bits, &magnitude, sizeof bits);
-    if (isnan(number))
-        return INT64_MAX;
-    return number < 0 ? -bits : bits;
+    return x->layout.dtype == GW_I64 ? gw_element_as_int(x, index)
+                                     : gw_order_key(gw_element_as_float(x, index));
 }
 
 static int compare(const void *left, const void *right)

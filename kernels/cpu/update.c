@@ -39,8 +39,10 @@ static void run_range(void *data, size_t first, size_t end)
     gw_restore_subnormals(mode);
 }
 
-void gw_cpu_update(gw_dtype dtype, const gw_update *update)
+void gw_cpu_update(gw_scope *scope, const gw_layout *gradient, const gw_update *update)
 {
+    (void)scope;
+    gw_dtype dtype = gradient->dtype;
     gw_algorithm algorithm = update->settings->algorithm;
     job all = {update, gw_cpu_loops_for(dtype)->updates[algorithm], gw_dtype_size(dtype),
                .is_by_rows = update->indices || algorithm == GW_ALGORITHM_ROW_ADAGRAD};

@@ -1,6 +1,7 @@
 #include "proto/link/assembly.h"
 
 #include "base/copy.h"
+#include "kernels/cuda/staging.h"
 
 #include <endian.h>
 #include <inttypes.h>
@@ -109,7 +110,7 @@ static bool add_to_tensor(gw_assembly *assembly, const gw_packet *chunk, gw_deli
     gw_buffer *buffer = intake->tensors[intake->at].buffer;
     if (buffer && chunk->buffer && gw_buffer_adopt(buffer, chunk->buffer))
         buffer = NULL; /* the chunk is the whole tensor, and stays where it is */
-    if (buffer && chunk->length >= SHORTEST_FILLING)
+    if (buffer && (chunk->length >= SHORTEST_FILLING || buffer->device))
         delivery->filling =
             (gw_filling){gw_object_retain(buffer), intake->filled, chunk->length, chunk->bytes};
     else if (buffer)
@@ -128,7 +129,9 @@ static bool add_to_tensor(gw_assembly *assembly, const gw_packet *chunk, gw_deli
 void gw_filling_apply(const gw_filling *filling)
 {
     char *place = filling->tensor->bytes + filling->offset;
-    if (gw_buffer_extent(filling->tensor) > LARGEST_CACHED)
+    if (filling->tensor->device)
+        gw_gpu_write(filling->tensor, filling->offset, filling->bytes, filling->length);
+    else if (gw_buffer_extent(filling->tensor) > LARGEST_CACHED)
         gw_copy_to_memory(place, filling->bytes, filling->length);
     else
         memcpy(place, filling->bytes, filling->length);

@@ -38,13 +38,17 @@ static bool make_room(gw_channel *channel, size_t extra)
     return true;
 }
 
+static size_t next_length(const gw_channel *channel, gw_packet_kind kind, size_t left)
+{
+    return gw_smaller(left, kind == GW_PACKET_TENSOR && channel->chunk_size ? channel->chunk_size
+                                                                            : GW_CHUNK_SIZE);
+}
+
 /* Returns where the buffer's next chunk starts. */
 static size_t queue_chunk(gw_channel *channel, gw_packet_kind kind, uint64_t number,
                           gw_buffer *buffer, size_t offset)
 {
-    size_t most =
-        kind == GW_PACKET_TENSOR && channel->chunk_size ? channel->chunk_size : GW_CHUNK_SIZE;
-    size_t length = buffer->size - offset < most ? buffer->size - offset : most;
+    size_t length = next_length(channel, kind, buffer->size - offset);
     gw_packet packet = {.kind = kind,
                         .sequence = channel->queued,
                         .number = number,
@@ -107,6 +111,11 @@ static bool continue_a_transfer(gw_channel *channel)
         return false;
     gw_transfer *transfer = channel->last_transfer->next;
     gw_buffer *tensor = transfer->tensors[transfer->at];
+    size_t length = next_length(channel, GW_PACKET_TENSOR, tensor->size - transfer->offset);
+    if (tensor->await && !tensor->await(tensor, transfer->offset + length)) {
+        end_next_transfer(channel); /* its call is to fail by its deadline, and not get junk */
+        return continue_a_transfer(channel);
+    }
     transfer->offset =
         queue_chunk(channel, GW_PACKET_TENSOR, transfer->number, tensor, transfer->offset);
     if (transfer->offset == tensor->size) {

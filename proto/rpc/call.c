@@ -20,6 +20,7 @@ void gw_reply_arrived(gw_decoder *decoder, const gw_delivery *delivery, const gw
 
     /* A reply that comes too late is still read, so that its references are settled. */
     gw_value *result = NULL;
+    decoder->device = future ? (gw_device)future->device : GW_DEVICE_CPU;
     scope->context = future ? gw_object_retain(future->context) : NULL;
     if (gw_ok(scope) && envelope->kind == GW_MESSAGE_ERROR) {
         gw_read_error(fields, &scope->error);

@@ -19,6 +19,8 @@ void gw_node_deliver(gw_node *node, uint32_t from, const gw_delivery *delivery)
     gw_envelope envelope;
     gw_scope_init_on(&scope, node);
     gw_fields fields = gw_decoder_begin(&decoder, &scope, &node->codec, from, &delivery->message);
+    decoder.device = node->settings.device;
+    decoder.parts_are_coming = delivery->transfer != 0;
     gw_read_envelope(&fields, &envelope);
     if (fields.bad)
         gw_fail(&scope, GW_ERR_PROTOCOL, "its envelope has missing or wrong fields");

@@ -223,6 +223,7 @@ gw_future *gw_future_create(gw_scope *scope, gw_future_kind kind)
         return NULL;
     future->kind = kind;
     future->traces = gw_traces_of(scope);
+    future->device = scope->device;
     future->node = gw_object_retain(node);
     future->number = ++node->last_call;
     future->deadline = GW_NEVER;

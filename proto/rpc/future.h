@@ -32,6 +32,7 @@ struct gw_future {
     uint64_t span;                /* the one that sent it, or 0 */
     gw_time started_at, deadline; /* the former is rough */
     bool is_unseen;               /* it only looks on at the job */
+    uint8_t device;               /* its scope's, for the reply's tensors from a GPU */
     bool is_unnamed;              /* in errors, since its starter has more to say */
     gw_buffer *landing; /* held: where a result's one large tensor of that size is to arrive */
     char function[GW_MAX_FUNCTION_NAME + 1];

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "proto/rpc/arrivals.h"
 #include "proto/rpc/call.h"
+#include "proto/rpc/devices.h"
 #include "proto/rpc/request.h"
 #include "proto/rpc/status.h"
 
@@ -70,7 +71,7 @@ gw_node *gw_node_open(const gw_settings *settings, gw_error *error)
         !open_transport(node, error) ||
         !gw_offer(node, "gw.ping", serve_ping, NULL, GW_RUN_IN_ORDER, error) ||
         !gw_status_attach(node, error) || !gw_requests_attach(node, error) ||
-        !gw_admission_attach(node, error)) {
+        !gw_admission_attach(node, error) || !gw_devices_attach(node, error)) {
         gw_node_destroy(node, error);
         return NULL;
     }

@@ -165,5 +165,11 @@ static inline void gw_scope_init_unseen(gw_scope *scope, gw_node *node)
     gw_scope_init(scope, node, NULL);
 }
 
+/* For a scope in which the program's code is to run. The node may be NULL. */
+static inline void gw_scope_take_node_device(gw_scope *scope)
+{
+    scope->device = (uint8_t)(scope->node ? scope->node->settings.device : GW_DEVICE_CPU);
+}
+
 /* NULL, with an error in the scope, if it has failed or was begun without a node. */
 gw_node *gw_node_of(gw_scope *scope);

@@ -254,6 +254,8 @@ static void read_request(gw_request *request, gw_decoder *decoder, const gw_deli
     const gw_envelope *envelope = &request->envelope;
     scope->task = (gw_id){request->from, envelope->call};
     scope->is_tasks_own = true;
+    if (!is_reserved(envelope->function))
+        gw_scope_take_node_device(scope);
     scope->traces = envelope->traces ? envelope->traces & scope->spans->open : 0;
     /* The driver reads the clock once for many messages, which is too rough for a trace. */
     gw_time now = delivery->read_at && !gw_traces_of(scope) ? delivery->read_at : gw_now();

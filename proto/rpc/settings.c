@@ -5,6 +5,7 @@
 #include "base/spin.h"
 #include "base/text.h"
 #include "io/storage/etcd.h"
+#include "kernels/device.h"
 #include "proto/rpc/environment.h"
 #include "proto/rpc/placement.h"
 #include "proto/rpc/pool.h"
@@ -65,6 +66,8 @@ static void read_preferences(gw_node_options *options, gw_error *error)
         options->faults = gw_variable("GRADWIRE_FAULTS");
     if (!options->tensorboard)
         options->tensorboard = gw_variable("GRADWIRE_TENSORBOARD");
+    if (!options->device && options->role != GW_ROLE_TOOL)
+        options->device = gw_variable("GRADWIRE_DEVICE");
     int64_t replicas = 0;
     gw_read_number("GRADWIRE_REPLICAS", 1, GW_MOST_REPLICAS, &replicas, error);
     if (!options->replicas)
@@ -167,6 +170,7 @@ static void check_process_variables(gw_error *error)
 {
     int64_t unused;
     gw_read_number("GRADWIRE_THREADS", 1, GW_MOST_NODES, &unused, error);
+    gw_read_number("GRADWIRE_TF32", 0, 1, &unused, error);
     gw_read_number("GRADWIRE_SPIN_US", 0, GW_LONGEST_SPIN_US, &unused, error);
 }
 
@@ -299,6 +303,8 @@ bool gw_settings_read(const gw_node_options *options, gw_settings *settings, gw_
     gw_text_copy(settings->name, sizeof settings->name, given.name ? given.name : "");
     gw_text_copy(settings->store, sizeof settings->store, given.store ? given.store : "");
     gw_read_number("GRADWIRE_START_MS", 1, INT64_MAX, &settings->start_ms, error);
+    if (given.device)
+        gw_device_open(given.device, &settings->device, error);
     int peers = settings->expected[given.role];
     check_range("rank", given.rank, -1, (peers ? peers : GW_MOST_NODES) - 1, error);
     if (error->status == GW_OK && placement.launcher && given.join)

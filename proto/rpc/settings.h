@@ -1,6 +1,7 @@
 /* A node's options, completed from the environment and checked. */
 #pragma once
 
+#include "kernels/layout.h"
 #include "proto/link/link.h"
 
 #include <gradwire/node.h>
@@ -22,6 +23,7 @@ typedef struct gw_settings {
     bool seeks_job, may_found; /* in the store, which then settles `join` and `is_founder` */
     bool is_restarted;         /* by its launcher, so others may have come and gone */
     bool is_founder, listens, has_listen, advertises, encrypts, checks_leaks, trace_details;
+    gw_device device;
     gw_link_choice link;
     gw_address join, listen, advertise;
     const char *trace_file, *faults, *tensorboard; /* borrowed from the options */

@@ -29,6 +29,7 @@ static bool tell(gw_node *node, gw_watch watch, const gw_member *member)
     if (member->id == node->id || node->stage >= GW_NODE_CLOSING)
         return true;
     gw_scope parent = {.node = node, .spans = &node->spans, .deadline = GW_NEVER};
+    gw_scope_take_node_device(&parent);
     notice *news = gw_task_create(&parent, &type, sizeof *news);
     if (!news)
         return false;

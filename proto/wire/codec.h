@@ -29,10 +29,13 @@ struct gw_extension {
 };
 
 typedef struct gw_codec {
+    const _Atomic uint32_t *own_id; /* may be NULL */
     const gw_extension_type *types[GW_EXTENSION_LIMIT];
     /* Called only in a scope that has a context. An edge of 0 is none. */
     uint64_t (*tensor_leaving)(gw_scope *scope, gw_tensor *tensor, uint32_t to);
     void (*tensor_arriving)(gw_scope *scope, gw_tensor *tensor, uint32_t from, uint64_t edge);
+    /* Where a tensor from that GPU is to arrive. May be NULL. */
+    gw_device (*map_device)(gw_scope *scope, uint32_t from, gw_device theirs, gw_device usual);
 } gw_codec;
 
 /* Errors go to the scope. */
@@ -40,6 +43,7 @@ typedef struct gw_encoder {
     gw_scope *scope;
     const gw_codec *codec;
     uint32_t to;
+    bool stays_here; /* so that a GPU's tensors need not leave it */
     gw_parts parts;
     size_t elements, tensor_bytes;
     GW_ARRAY(gw_extension *) extensions;
@@ -56,7 +60,10 @@ typedef struct gw_decoder {
     gw_scope *scope; /* owns the values; may be changed between calls */
     const gw_codec *codec;
     uint32_t from;
+    gw_device device;      /* for a GPU's tensors, unless they are mapped */
+    bool parts_are_coming; /* and none of them has yet */
     const gw_parts *parts;
+    size_t highest_part; /* that a tensor has taken */
     size_t budget;
     gw_patience patience;
     bool has_settled_claims; /* so that what was decoded must not be again */

@@ -1,3 +1,4 @@
+#include "kernels/device.h"
 #include "kernels/sparse.h"
 #include "proto/wire/codec.h"
 
@@ -66,6 +67,28 @@ static gw_buffer *read_elements(gw_decoder *decoder, const msgpack_object *data)
     return NULL;
 }
 
+/* For those that have left a GPU. A part that is still to come goes to its own piece by piece. */
+static gw_buffer *take_to_device(gw_decoder *decoder, gw_buffer *elements, size_t part,
+                                 gw_device theirs)
+{
+    gw_scope *scope = decoder->scope;
+    const gw_codec *codec = decoder->codec;
+    gw_device ours = codec && codec->map_device
+                         ? codec->map_device(scope, decoder->from, theirs, decoder->device)
+                         : decoder->device;
+    if (!gw_is_gpu(ours) || elements->device)
+        return elements;
+    if (part && part <= decoder->highest_part) /* another tensor may have it on the CPU */
+        return (gw_buffer *)gw_fail(scope, GW_ERR_PROTOCOL,
+                                    "a GPU's tensor has its part out of turn");
+    if (!part || !decoder->parts_are_coming)
+        return gw_scope_own(scope, gw_buffer_copy_to(scope, elements, ours));
+    gw_buffer *there = gw_scope_own(scope, gw_buffer_on(scope, ours, elements->size));
+    if (there)
+        gw_buffer_adopt(elements, there); /* which fails only if it has a landing already */
+    return there ? elements : NULL;
+}
+
 static gw_value *read_tensor(gw_decoder *decoder, gw_fields *fields)
 {
     gw_scope *scope = decoder->scope;
@@ -75,6 +98,10 @@ static gw_value *read_tensor(gw_decoder *decoder, gw_fields *fields)
     if (layout.device == GW_DEVICE_META)
         fields->bad |= data->type != MSGPACK_OBJECT_BIN || data->via.bin.size;
     gw_buffer *elements = fields->bad ? NULL : read_elements(decoder, data);
+    size_t part = elements && data->type != MSGPACK_OBJECT_BIN ? data->via.u64 : 0;
+    if (elements && gw_is_gpu(layout.device))
+        elements = take_to_device(decoder, elements, part, layout.device);
+    decoder->highest_part = part > decoder->highest_part ? part : decoder->highest_part;
     gw_tensor *tensor = elements ? gw_tensor_over(scope, &layout, elements) : NULL;
     if (tensor && edge && scope->context)
         decoder->codec->tensor_arriving(scope, tensor, decoder->from, edge);
@@ -100,7 +127,7 @@ static gw_value *decode_sparse(gw_decoder *decoder, const msgpack_object_ext *ex
     int64_t height = fields.bad ? 0 : first->via.i64;
     gw_value *indices = read_dense(decoder, &fields);
     gw_value *values = read_dense(decoder, &fields);
-    if (fields.bad)
+    if (fields.bad || (indices && gw_is_gpu(((gw_tensor *)indices)->layout.device)))
         gw_fail(decoder->scope, GW_ERR_PROTOCOL, "a sparse tensor has missing or wrong fields");
     return gw_sparse_of(decoder->scope, height, indices, values);
 }

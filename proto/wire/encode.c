@@ -1,3 +1,4 @@
+#include "kernels/cuda/staging.h"
 #include "proto/wire/codec.h"
 
 /* Smaller tensors go inside the body, where a copy costs less than a part of their own. */
@@ -13,6 +14,7 @@ void gw_encoder_begin(gw_encoder *encoder, gw_scope *scope, const gw_codec *code
     encoder->scope = scope;
     encoder->codec = codec;
     encoder->to = to;
+    encoder->stays_here = codec && codec->own_id && *codec->own_id == to;
     encoder->parts = (gw_parts){0};
     encoder->elements = OVERHEAD_ELEMENTS;
     encoder->tensor_bytes = 0;
@@ -43,17 +45,22 @@ static bool has_room(gw_encoder *encoder, size_t elements, size_t body_bytes)
 
 static void encode_elements(gw_encoder *encoder, const gw_tensor *tensor)
 {
-    const gw_tensor *own = tensor->root == tensor ? tensor : gw_snapshot(encoder->scope, tensor);
+    gw_scope *scope = encoder->scope;
+    const gw_tensor *own = tensor->root == tensor ? tensor : gw_snapshot(scope, tensor);
     if (!own)
         return;
-    if (own->buffer->size <= LARGEST_INLINE_TENSOR) {
-        gw_write_bytes(&encoder->writer, own->buffer->bytes, own->buffer->size);
+    bool is_on_gpu = gw_is_gpu(own->layout.device);
+    if (own->buffer->size <= LARGEST_INLINE_TENSOR && !(is_on_gpu && encoder->stays_here)) {
+        if (!is_on_gpu || (own = gw_as_readable(scope, &own->value)))
+            gw_write_bytes(&encoder->writer, own->buffer->bytes, own->buffer->size);
         return;
     }
     gw_write_uint(&encoder->writer, encoder->parts.count);
     encoder->tensor_bytes += own->buffer->size;
-    if (!GW_PUSH(encoder->parts, gw_object_retain(own->buffer)))
-        gw_scope_no_memory(encoder->scope);
+    if (!GW_PUSH(encoder->parts, is_on_gpu && !encoder->stays_here
+                                     ? gw_gpu_stage(own->buffer, &scope->error)
+                                     : gw_object_retain(own->buffer)))
+        gw_scope_no_memory(scope);
 }
 
 static void encode_tensor(gw_encoder *encoder, gw_tensor *tensor)

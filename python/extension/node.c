@@ -10,7 +10,7 @@ static bool may_wait_for_etcd(const char *address)
 PyObject *create_node(PyObject *module, PyObject *args)
 {
     (void)module;
-    gw_node_options options = GW_NODE_OPTIONS(.functions_take_turns = true);
+    gw_node_options options = GW_NODE_OPTIONS(.functions_take_turns = true, .device = "cpu");
     PyObject *job;
     PyObject *timeout;
     int role;

@@ -2,6 +2,7 @@
 
 #include "io/formats/safetensors.h"
 #include "io/storage/storage.h"
+#include "kernels/device.h"
 #include "proto/rpc/node.h"
 #include "train/pieces.h"
 
@@ -70,8 +71,14 @@ static gw_value *write_file(gw_scope *scope, const gw_bundle *bundle)
     gw_sink sink = {write_checked, .state = &file};
     gw_stored_arrays arrays = list_arrays(scope, bundle);
     gw_safetensors_write_header(scope, sink, arrays);
-    for (size_t i = 0; i < arrays.count; i++)
-        gw_sink_write(scope, sink, arrays.items[i].file->bytes, arrays.items[i].file->size);
+    for (size_t i = 0; i < arrays.count && gw_ok(scope); i++) {
+        gw_buffer *kept = arrays.items[i].file;
+        gw_buffer *here =
+            kept->device ? gw_buffer_copy_to(scope, kept, GW_DEVICE_CPU) : gw_object_retain(kept);
+        if (here)
+            gw_sink_write(scope, sink, here->bytes, here->size);
+        gw_object_release(here);
+    }
     gw_output_finish(scope, file.output);
     gw_error_locate(&scope->error, "%s", uri);
     return gw_map(scope, GW_ARGS(gw_string(scope, "name"), gw_string(scope, name),

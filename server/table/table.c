@@ -136,7 +136,8 @@ static gw_value *widened(gw_scope *scope, const gw_terms *terms, gw_value *gradi
 {
     if (!gw_is_keyed(gradient))
         return gw_fail(scope, GW_ERR_INVALID, "a table's gradient has keys: see gw_keyed");
-    gw_tensor *rows = gw_as_readable(scope, gw_sparse_values(scope, gradient));
+    gradient = gw_moved_if_tensor(scope, gradient, GW_DEVICE_CPU);
+    gw_tensor *rows = gw_as_real(scope, gw_sparse_values(scope, gradient));
     if (!rows || rows->layout.dtype != terms->wire)
         return gradient;
     return gw_sparse_of(scope, GW_KEYED, gw_sparse_raw_indices(scope, gradient),

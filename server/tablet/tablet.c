@@ -1,6 +1,7 @@
 #include "server/tablet/tablet.h"
 
 #include "proto/rpc/call.h"
+#include "proto/rpc/devices.h"
 #include "server/ordering.h"
 #include "train/messages.h"
 
@@ -186,6 +187,7 @@ void gw_tablet_note_deed(gw_tablet *tablet, gw_deed deed)
 
 uint64_t gw_tablet_commit(gw_tablet *tablet, uint32_t lesson)
 {
+    gw_end_if_gpu_has_failed(tablet->node); /* so that no half of a change leaves it */
     gw_journal *journal = &tablet->journal;
     gw_scope *notes = &journal->scope;
     gw_value *change = gw_list(
@@ -236,6 +238,7 @@ static void hold_back(gw_scope *scope, gw_tablet *tablet, gw_value *result)
 
 gw_value *gw_tablet_answer(gw_scope *scope, gw_tablet *tablet, gw_value *result, bool follows_all)
 {
+    gw_end_if_gpu_has_failed(tablet->node); /* so that the caller turns to the next copy */
     const gw_replica *replica = &tablet->replica;
     gw_time now = gw_now();
     pthread_mutex_lock(&tablet->lock);
