@@ -72,6 +72,7 @@ endif()
 
 add_custom_target(services DEPENDS gradwire_command planted fit_line)
 
+include(gpu/gpu.cmake)
 add_subdirectory(fuzz)
 add_subdirectory(memory)
 add_subdirectory(sim)

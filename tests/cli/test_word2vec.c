@@ -1,36 +1,6 @@
 #include "tests/support/check.h"
 #include "tests/support/shell.h"
 
-/* The demo keeps only one in twelve of such frequent words, so a sentence must be long. */
-enum { TOPICS = 12, WORDS_A_TOPIC = 6, SENTENCES = 600, SENTENCE = 400 };
-
-static void write_word(FILE *file, int topic, int word, const char *after)
-{
-    fprintf(file, "w%c%c%s", 'a' + topic, 'a' + word, after);
-}
-
-/* Each sentence keeps to one topic, and a topic's words are a synset. */
-static void write_language(void)
-{
-    FILE *text = fopen("text", "we");
-    unsigned seed = 1;
-    for (int i = 0; i < SENTENCES * SENTENCE; i++)
-        write_word(text, i / SENTENCE % TOPICS, rand_r(&seed) % WORDS_A_TOPIC,
-                   (i + 1) % SENTENCE ? " " : ".\n");
-    assert_int_equal(fclose(text), 0);
-    assert_int_equal(run("head -n 120 text >excerpt"), 0);
-    assert_int_equal(run("mkdir -p net && cd net && touch data.verb data.adj data.adv"), 0);
-    FILE *nouns = fopen("net/data.noun", "we");
-    fputs("  1 a licence\n", nouns);
-    for (int topic = 0; topic < TOPICS; topic++) {
-        fprintf(nouns, "%08d 03 n %02x ", topic, WORDS_A_TOPIC);
-        for (int word = 0; word < WORDS_A_TOPIC; word++)
-            write_word(nouns, topic, word, " 0 ");
-        fputs("000 | a gloss\n", nouns);
-    }
-    assert_int_equal(fclose(nouns), 0);
-}
-
 #define DEMO "gradwire demo word2vec --wordnet net "
 
 static void words_that_keep_company_come_to_be_alike(void **state)
@@ -96,6 +66,6 @@ int main(void)
         cmocka_unit_test(bad_data_is_named),
     };
     enter_sandbox();
-    write_language();
+    write_small_language(600);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

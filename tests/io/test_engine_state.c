@@ -1,7 +1,7 @@
 /* An engine's state, and files of named tensors. */
 #include "tests/support/ranks.h"
 
-#define FIXTURE SOURCE_DIR "/tests/fixtures/engine-format-1.safetensors"
+#define FIXTURE source_file("tests/fixtures/engine-format-1.safetensors")
 
 /* With every part that a state can have. */
 static gw_engine *new_engine(gw_scope *scope, uint64_t seed)

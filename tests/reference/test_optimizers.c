@@ -103,7 +103,7 @@ static void follow(gw_scope *scope, const json_t *line, int number, gw_dtype dty
 
 TEST(each_optimizer_follows_the_reference_for_fifty_steps)
 {
-    FILE *file = fopen(SOURCE_DIR "/tests/reference/optimizer_fixtures.jsonl", "r");
+    FILE *file = fopen(source_file("tests/reference/optimizer_fixtures.jsonl"), "r");
     assert_non_null(file);
     int number = 0;
     for (json_t *line; (line = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL)); json_decref(line)) {

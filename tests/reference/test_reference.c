@@ -1,6 +1,8 @@
 /* Every op against PyTorch's values and gradients, which make_fixtures.py has stored: on each CPU
- * path, in each floating-point type, and with its inputs laid out in several ways. */
+ * path or on GRADWIRE_DEVICE, in each floating-point type, and with its inputs laid out in several
+ * ways. */
 #include "kernels/cpu/loops.h"
+#include "kernels/device.h"
 #include "kernels/ops.h"
 #include "tests/support/check.h"
 #include "tests/support/public_ops.h"
@@ -26,7 +28,7 @@ static int read_fixtures(void **state)
 {
     (void)state;
     const char *path = getenv("GRADWIRE_FIXTURES");
-    FILE *file = fopen(path ? path : SOURCE_DIR "/tests/reference/fixtures.jsonl", "r");
+    FILE *file = fopen(path ? path : source_file("tests/reference/fixtures.jsonl"), "r");
     lines = json_array();
     for (json_t *line; file && (line = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL));)
         json_array_append_new(lines, line);
@@ -89,7 +91,8 @@ static gw_args inputs_of(gw_scope *scope, const trial *run)
     const json_t *stored;
     json_array_foreach (json_object_get(run->line, "inputs"), i, stored) {
         gw_dtype dtype;
-        gw_value *input = tensor_from(scope, run, stored, &dtype);
+        gw_value *input = (gw_value *)gw_moved(
+            scope, (gw_tensor *)tensor_from(scope, run, stored, &dtype), gw_scope_device(scope));
         input = gw_cast(scope, input, dtype);
         gw_row_add(&inputs, gw_dtype_is_float(dtype) ? gw_require_grad(scope, input) : input);
     }
@@ -205,6 +208,11 @@ static void expect(gw_scope *scope, size_t position, gw_value *actual, gw_value 
     const gw_tensor *wanted = gw_as_tensor(scope, expected);
     if (!got || !wanted)
         return;
+    if (gw_has_elements(got) && got->layout.device != gw_scope_device(scope))
+        gw_fail(scope, GW_ERR_FAILED, "outcome %zu is on the wrong device", position);
+    if (!(got = gw_moved(scope, got, GW_DEVICE_CPU)) ||
+        !(wanted = gw_moved(scope, wanted, GW_DEVICE_CPU)))
+        return;
     if (got->layout.dtype != dtype || !gw_same_shape(&got->layout, &wanted->layout))
         gw_fail(scope, GW_ERR_FAILED, "outcome %zu is %s, not %s in %s", position,
                 GW_SHOW(&got->layout), GW_SHOW(&wanted->layout), gw_dtype_name(dtype));
@@ -293,7 +301,8 @@ static int attempt(void (*compare)(gw_scope *, trial *), trial run, size_t index
     if ((run.dtype != GW_F64 && lacks(run.line, "any_type")) ||
         (run.arranged != CONTIGUOUS && lacks(run.line, "any_strides")))
         return 0;
-    gw_scope *scope = gw_scope_begin(node, &GW_SCOPE_OPTIONS(.record_gradients = true));
+    gw_scope *scope = gw_scope_begin(
+        node, &GW_SCOPE_OPTIONS(.record_gradients = true, .device = getenv("GRADWIRE_DEVICE")));
     compare(scope, &run);
     if (gw_scope_end(scope) == GW_OK)
         return 0;
@@ -308,6 +317,7 @@ static int on_every_path_and_type(void (*compare)(gw_scope *, trial *), arrangem
     const gw_dtype dtypes[] = {GW_F64, GW_F32, GW_F16, GW_BF16};
     const gw_cpu_path *const *paths;
     size_t path_count = gw_cpu_paths(&paths);
+    path_count = getenv("GRADWIRE_DEVICE") ? 1 : path_count;
     int failures = 0;
     for (size_t path = 0; path < path_count && !failures; path++) {
         gw_cpu_use_path(paths[path]);

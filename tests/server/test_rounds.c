@@ -102,7 +102,7 @@ static gw_value *trained(int servers, int worker_count)
     gw_scope *scope = start(servers, worker_count);
     gw_value *members =
         worker_count > 1 ? WORDS(scope, "tester", "second", "third") : gw_nil(scope);
-    gw_future *runs[WORKERS];
+    gw_future *runs[WORKERS] = {0};
     for (int i = 0; i < worker_count; i++)
         runs[i] = gw_call_async(scope, workers[i], "train",
                                 GW_ARGS(members, gw_int(scope, i), gw_int(scope, worker_count)));

@@ -27,7 +27,7 @@ gw_value *finite_differences(gw_scope *scope, loss_function *loss, const void *d
     gw_value *moved[16];
     memcpy(moved, inputs.items, inputs.count * sizeof(gw_value *));
     gw_shape shape = gw_shape_of(scope, inputs.items[which]);
-    gw_tensor *slopes = (gw_tensor *)gw_zeros(scope, GW_F64, shape);
+    gw_tensor *slopes = gw_as_readable(scope, gw_zeros(scope, GW_F64, shape));
     for (size_t i = 0; i < slopes->count; i++) {
         for (int sign = -1; sign <= 1; sign += 2) {
             gw_scope *probe = gw_scope_begin(NULL, NULL);
@@ -53,9 +53,20 @@ void check_status(gw_status actual, gw_status expected, const char *words, const
     check_contains(gw_last_error(), words, file, line);
 }
 
+/* So that a test can run on any GRADWIRE_DEVICE, an error may say "cuda f32[2]" for "f32[2]". */
+static bool has_but_for_device(const char *text, const char *words)
+{
+    const char *prefix = "cuda ";
+    char plain[1024];
+    snprintf(plain, sizeof plain, "%s", text);
+    for (char *found; (found = strstr(plain, prefix));)
+        memmove(found, found + strlen(prefix), strlen(found + strlen(prefix)) + 1);
+    return getenv("GRADWIRE_DEVICE") && strstr(plain, words);
+}
+
 void check_contains(const char *text, const char *words, const char *file, int line)
 {
-    if (!text || !strstr(text, words)) {
+    if (!text || (!strstr(text, words) && !has_but_for_device(text, words))) {
         fprintf(stderr, "expected \"%s\" in:\n%s\n", words, text ? text : "NULL");
         _fail(file, line);
     }
@@ -73,8 +84,8 @@ void check_near(double actual, double expected, double tolerance, const char *fi
 void check_close(gw_scope *scope, gw_value *actual, gw_value *expected, double tolerance,
                  const char *file, int line)
 {
-    const gw_tensor *a = gw_as_tensor(scope, actual);
-    const gw_tensor *b = gw_as_tensor(scope, expected);
+    const gw_tensor *a = gw_as_readable(scope, actual);
+    const gw_tensor *b = gw_as_readable(scope, expected);
     check_status(gw_scope_status(scope), GW_OK, "", file, line);
     check_contains(GW_SHOW(&a->layout), GW_SHOW(&b->layout), file, line);
     for (size_t i = 0; i < a->count; i++) {

@@ -51,10 +51,12 @@ command *adopt_helper(command helper)
     return adopt(helper, SIGKILL);
 }
 
+/* With too few GPUs, NCCL_HOSTID has NCCL take the twins for different hosts. */
 command *add_twin(gw_scope *scope, const char *join, const char *name)
 {
-    command *twin = adopt_member(
-        start_command("GRADWIRE_JOIN=%s exec %s %s", join, program_invocation_short_name, name));
+    command *twin = adopt_member(start_command(
+        "GRADWIRE_JOIN=%s GRADWIRE_LOCAL_RANK=%zu NCCL_HOSTID=${NCCL_HOSTID-%s} exec %s %s", join,
+        job.count + 1, name, program_invocation_short_name, name));
     assert_eventually(answers(scope, name));
     return twin;
 }

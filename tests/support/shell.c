@@ -26,13 +26,32 @@ static void leave_sandbox(void)
     nftw(sandbox, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
+static const char *source_folder(void)
+{
+    const char *pack = getenv("GRADWIRE_TEST_PACK");
+    return pack ? pack : SOURCE_DIR;
+}
+
+const char *build_folder(void)
+{
+    const char *pack = getenv("GRADWIRE_TEST_PACK");
+    return pack ? pack : BUILD_DIR;
+}
+
+const char *source_file(const char *name)
+{
+    static char path[4096];
+    snprintf(path, sizeof path, "%s/%s", source_folder(), name);
+    return path;
+}
+
 void enter_sandbox(void)
 {
     char path[8192];
     if (!mkdtemp(sandbox) || chdir(sandbox) != 0)
         abort();
     atexit(leave_sandbox);
-    snprintf(path, sizeof path, BUILD_DIR ":" BUILD_DIR "/tests:%s", getenv("PATH"));
+    snprintf(path, sizeof path, "%s:%s/tests:%s", build_folder(), build_folder(), getenv("PATH"));
     setenv("PATH", path, true);
     setenv("HOME", sandbox, true);
     setenv("GRADWIRE_KEY", TEST_KEY, true);
@@ -162,4 +181,33 @@ void write_small_data_set(const char *folder)
         snprintf(path, sizeof path, "%s/%s-labels-idx1-ubyte", folder, set ? "t10k" : "train");
         write_file(path, labels, sizeof labels);
     }
+}
+
+/* The demo keeps only one in twelve of such frequent words, so a sentence must be long. */
+enum { TOPICS = 12, WORDS_A_TOPIC = 6, SENTENCE = 400 };
+
+static void write_word(FILE *file, int topic, int word, const char *after)
+{
+    fprintf(file, "w%c%c%s", 'a' + topic, 'a' + word, after);
+}
+
+void write_small_language(int sentences)
+{
+    FILE *text = fopen("text", "we");
+    unsigned seed = 1;
+    for (int i = 0; i < sentences * SENTENCE; i++)
+        write_word(text, i / SENTENCE % TOPICS, rand_r(&seed) % WORDS_A_TOPIC,
+                   (i + 1) % SENTENCE ? " " : ".\n");
+    assert_int_equal(fclose(text), 0);
+    assert_int_equal(run("head -n 120 text >excerpt"), 0);
+    assert_int_equal(run("mkdir -p net && cd net && touch data.verb data.adj data.adv"), 0);
+    FILE *nouns = fopen("net/data.noun", "we");
+    fputs("  1 a licence\n", nouns);
+    for (int topic = 0; topic < TOPICS; topic++) {
+        fprintf(nouns, "%08d 03 n %02x ", topic, WORDS_A_TOPIC);
+        for (int word = 0; word < WORDS_A_TOPIC; word++)
+            write_word(nouns, topic, word, " 0 ");
+        fputs("000 | a gloss\n", nouns);
+    }
+    assert_int_equal(fclose(nouns), 0);
 }

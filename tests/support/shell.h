@@ -12,6 +12,10 @@ typedef struct command {
     char log[32];
 } command;
 
+/* Both are in GRADWIRE_TEST_PACK if that is set. A file's path is valid until the next call. */
+const char *build_folder(void);
+const char *source_file(const char *name);
+
 /* Call it first. The folder is removed, and stray commands are killed, when the test exits. */
 void enter_sandbox(void);
 
@@ -32,3 +36,6 @@ int count_descendants(void);
 void write_file(const char *path, const void *bytes, size_t length);
 /* A learnable set in Fashion-MNIST's files: each class lights a band of its own. */
 void write_small_data_set(const char *folder);
+/* For word2vec: "text", in which each sentence keeps to one topic, an "excerpt" of that, and "net",
+ * in which a topic's words are a synset. */
+void write_small_language(int sentences);

@@ -1,0 +1,33 @@
+# The plugin's own host code, over a double of NVIDIA's libraries. Without the toolkit's headers there
+# is none, and the tests of this folder report themselves as skipped.
+set(plugin "")
+if(has_cuda)
+    file(GLOB double_sources CONFIGURE_DEPENDS gpu/double/*.c)
+    add_library(gpu_double MODULE ${double_sources} $<TARGET_OBJECTS:cuda_host>)
+    target_link_libraries(gpu_double PRIVATE cuda_headers m)
+    target_compile_options(gpu_double PRIVATE -O2 -fwrapv -ffp-contract=off -fopenmp-simd)
+    target_link_options(gpu_double PRIVATE LINKER:--no-undefined,-Bsymbolic)
+    set(plugin $<TARGET_FILE:gpu_double>)
+endif()
+
+file(STRINGS gpu/suite.txt lines REGEX "^[a-z]")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS gpu/suite.txt)
+set(programs "")
+foreach(name ${lines})
+    string(REPLACE "/" "_" target test_${name})
+    list(APPEND programs ${target})
+    if(name MATCHES "^gpu/")
+        set_tests_properties(${name} PROPERTIES ENVIRONMENT GRADWIRE_CUDA_PLUGIN=${plugin} SKIP_RETURN_CODE 77)
+    elseif(has_cuda)
+        add_test(NAME gpu/${name} COMMAND ${target})
+        set_tests_properties(gpu/${name} PROPERTIES LABELS gpu TIMEOUT 900
+                             ENVIRONMENT "GRADWIRE_CUDA_PLUGIN=${plugin};GRADWIRE_DEVICE=cuda")
+    endif()
+endforeach()
+
+add_executable(gpu_speed bench/gpu.c)
+target_link_libraries(gpu_speed PRIVATE gradwire_static)
+add_custom_target(gpu_suite DEPENDS ${programs} gradwire_command peer gpu_speed)
+if(TARGET gradwire-cuda)
+    add_dependencies(gpu_suite gradwire-cuda)
+endif()
