@@ -6,7 +6,6 @@
 #include "proto/rpc/pool.h"
 #include "proto/rpc/settings.h"
 
-#include <dlfcn.h>
 #include <dnnl.h>
 #include <errno.h>
 #include <gradwire/gradwire.h>
@@ -81,6 +80,7 @@ static void check_spelling(gw_checkup *checkup)
     static const char known[] =
         " ADVERTISE BUDGET_MIB CHECK_LEAKS ENCRYPT EVENTS FAULTS JOIN KEY KEY_FILE LINK LISTEN LOG"
         " LOG_FORMAT MEMORY_MIB RANK ROLE SERVERS SILENCE_MS SPIN_US TENSORBOARD THREADS WORKERS"
+        " PORT START_MS STORE REPLICAS TABLETS RESTARTS DEVICE LOCAL_RANK TF32 CUDA_PLUGIN"
         " FUZZ_SECONDS SKIP_PACKAGES WERROR ";
     const char prefix[] = "GRADWIRE_";
     for (char **each = environ; *each; each++) {
@@ -167,25 +167,11 @@ static void check_nodes(gw_checkup *checkup)
 
 static void check_gpu(gw_checkup *checkup)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    int (*start)(unsigned) = NULL;
-    int (*count_devices)(int *) = NULL;
-    if (driver) {
-        *(void **)&start = dlsym(driver, "cuInit");
-        *(void **)&count_devices = dlsym(driver, "cuDeviceGetCount");
-    }
-    int count = 0;
-    int failure = start && count_devices ? start(0) : 0;
-    if (start && count_devices && !failure)
-        failure = count_devices(&count);
-    const char *use = "this gradwire computes on CPUs only";
-    if (!driver)
-        gw_find(checkup, GW_FINE, "gpu", "there is no NVIDIA driver; %s", use);
-    else if (failure)
-        gw_find(checkup, GW_FINE, "gpu",
-                "the NVIDIA driver gives CUDA error %d (see nvidia-smi); %s", failure, use);
+    int count = gw_gpu_count();
+    if (count)
+        gw_find(checkup, GW_FINE, "gpu", "--device cuda can use %d", count);
     else
-        gw_find(checkup, GW_FINE, "gpu", "the NVIDIA driver has %d; %s", count, use);
+        gw_find(checkup, GW_FINE, "gpu", "%s", gw_last_error());
 }
 
 void gw_check_host(gw_checkup *checkup)

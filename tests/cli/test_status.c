@@ -222,6 +222,10 @@ TEST(the_doctor_finds_each_fault_and_says_what_to_do)
     assert_int_equal(run("gradwire doctor %s", JOB), 0);
     assert_contains(last_output(), "through shared memory");
     assert_contains(last_output(), "ok       gpu");
+    run("env $(grep -oh 'GRADWIRE_[A-Z0-9_]*' %s | sed 's/$/=/') gradwire doctor",
+        source_file("docs/running.md"));
+    assert_contains(last_output(), "ok       gpu");
+    assert_null(strstr(last_output(), "means nothing"));
     gw_node *hidden = joined(
         &GW_NODE_OPTIONS(.join = JOB, .name = "hidden", .listen = "none", .silence_ms = 20000));
     const struct {
