@@ -6,9 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-bool gw_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+sigset_t gw_signals_block(void)
 {
-    sigset_t all, before;
+    sigset_t all;
+    sigset_t before;
     sigfillset(&all);
     /* A fault must still reach the program's crash handler or a sanitizer. */
     sigdelset(&all, SIGSEGV);
@@ -16,9 +17,20 @@ bool gw_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     sigdelset(&all, SIGFPE);
     sigdelset(&all, SIGILL);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(thread, NULL, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
+    return before;
+}
+
+void gw_signals_restore(const sigset_t *before)
+{
+    pthread_sigmask(SIG_SETMASK, before, NULL);
+}
+
+bool gw_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t signals = gw_signals_block();
+    int failure = pthread_create(thread, NULL, run, argument);
+    gw_signals_restore(&signals);
+    return failure == 0;
 }
 
 bool gw_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, gw_time deadline)

@@ -5,6 +5,7 @@
 #include "client/collective/post.h"
 #include "client/collective/roll_call.h"
 #include "client/collective/small.h"
+#include "kernels/cuda/gpu.h"
 #include "proto/rpc/call.h"
 
 const gw_collective_traits gw_collective_kinds[GW_COLLECTIVE_KINDS] = {
@@ -33,6 +34,8 @@ static gw_tensor *check_tensor(gw_scope *scope, const gw_scope *program, gw_valu
         gw_fail(scope, GW_ERR_INVALID,
                 "%s has a gradient or a tangent, which would be lost: detach it",
                 GW_SHOW(&x->layout));
+    if (x && gw_is_gpu(x->layout.device))
+        gw_gpu_check(gw_gpu_at(x->layout.device), GW_CUDA_DONE, &scope->error);
     return gw_ok(scope) ? x : NULL;
 }
 

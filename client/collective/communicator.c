@@ -1,6 +1,8 @@
 #include "client/collective/communicator.h"
 
 #include "base/log.h"
+#include "base/thread.h"
+#include "client/collective/breaks.h"
 #include "client/collective/post.h"
 #include "client/collective/ranks.h"
 #include "kernels/cuda/memory.h"
@@ -12,8 +14,9 @@
 
 enum {
     EAGER_MS = 20,  /* of polling, before each look costs a sleep */
-    GRACE_MS = 500, /* a rank that is gone may have finished its part */
-    LEAVING_MS = 5000,
+    GRACE_MS = 500, /* NCCL may be the first to notice a death, which the store can then name */
+    IDLE_ABORT_MS = 1000,
+    BUSY_ABORT_MS = 10000,
 };
 
 /* NCCL refuses two ranks with the same. NCCL_HOSTID makes it take them for different hosts'. */
@@ -23,46 +26,94 @@ typedef struct card {
     char identity[GW_CUDA_IDENTITY_BYTES];
 } card;
 
-static void abort_communicator(gw_group *group)
+typedef struct ending {
+    gw_object object;
+    const gw_cuda_plugin *cuda;
+    gw_cuda_ranks *ranks;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool is_over;
+} ending;
+
+static void *end(void *data)
 {
-    if (group->communicator)
-        gw_gpu_at(group->gpu_way)->cuda->close(group->communicator, false);
-    group->communicator = NULL;
+    ending *self = data;
+    self->cuda->abort(self->ranks);
+    pthread_mutex_lock(&self->lock);
+    self->is_over = true;
+    pthread_cond_signal(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    gw_object_release(self);
+    return NULL;
 }
 
-static void await(gw_scope *scope, gw_group *group)
+/* On a thread of its own, since NCCL may wait for the host's other ranks to do the same. Returns
+ * whether it ended in that time. */
+static bool abort_within(gw_group *group, int64_t milliseconds)
 {
-    gw_gpu *gpu = gw_gpu_at(group->gpu_way);
+    gw_cuda_ranks *ranks = group->communicator;
+    if (!ranks)
+        return true;
+    group->communicator = NULL;
+    const gw_cuda_plugin *cuda = gw_gpu_at(group->gpu_way)->cuda;
+    ending *self = gw_object_create(sizeof *self, NULL);
+    if (!self) {
+        cuda->abort(ranks);
+        return true;
+    }
+    self->cuda = cuda;
+    self->ranks = ranks;
+    pthread_t thread;
+    if (gw_thread_start(&thread, end, gw_object_retain(self)))
+        pthread_detach(thread);
+    else
+        end(self);
+    gw_time deadline = gw_deadline_after(milliseconds);
+    pthread_mutex_lock(&self->lock);
+    while (!self->is_over && gw_condition_wait(&self->changed, &self->lock, deadline))
+        continue;
+    bool is_over = self->is_over;
+    pthread_mutex_unlock(&self->lock);
+    gw_object_release(self);
+    return is_over;
+}
+
+static void poll_until_done(gw_scope *scope, gw_group *group, gw_gpu *gpu)
+{
     gw_time eager_until = gw_deadline_after(EAGER_MS);
-    gw_time gives_up_at = GW_NEVER;
-    gw_error loss = {0};
-    gw_cuda_result result = GW_CUDA_PENDING;
+    gw_time gives_up_at = scope->deadline;
+    gw_error trouble = {0};
     while (gw_ok(scope)) {
-        if (result == GW_CUDA_PENDING &&
-            (result = gpu->cuda->poll(group->communicator)) == GW_CUDA_DONE)
+        gw_cuda_result result =
+            trouble.status ? GW_CUDA_PENDING : gpu->cuda->poll(group->communicator);
+        if (result == GW_CUDA_DONE)
             return;
         gw_time now = gw_now();
-        if (result != GW_CUDA_PENDING && gives_up_at == GW_NEVER) {
-            /* NCCL may be the first to notice a death, which the store can then name. */
-            gw_gpu_check(gpu, result, &loss);
-            gives_up_at = gw_later_by(now, GRACE_MS);
-        }
-        gw_error death = {0};
-        if (gw_post_check(scope, group, &death) && death.status != GW_OK) {
-            loss = death;
+        if (result != GW_CUDA_PENDING && !gw_gpu_check(gpu, result, &trouble))
             gives_up_at = gw_earlier(gives_up_at, gw_later_by(now, GRACE_MS));
-        }
-        if (now >= gw_earlier(gives_up_at, scope->deadline) && loss.status != GW_OK)
-            gw_scope_fail_with(scope, &loss);
-        else if (now >= scope->deadline)
+        if (!gw_post_check(scope, group))
+            return;
+        if (now >= gives_up_at) {
+            gw_scope_fail_with(scope, &trouble);
             gw_fail(scope, GW_ERR_TIMEOUT,
                     "the deadline passed in NCCL, though every rank had arrived");
-        else if (now < eager_until)
+        } else if (now < eager_until) {
             sched_yield();
-        else
+        } else {
             gw_pool_pause(scope, 1);
+        }
     }
-    abort_communicator(group);
+}
+
+/* The others hear of a failure first, since the abort may need theirs. */
+static void await(gw_scope *scope, gw_group *group, gw_gpu *gpu)
+{
+    poll_until_done(scope, group, gpu);
+    if (gw_ok(scope))
+        return;
+    gw_group_fail(group, &scope->error);
+    if (!abort_within(group, BUSY_ABORT_MS)) /* then it may yet write to memory that is freed */
+        gw_gpu_give_up(gpu, "NCCL did not stop when it was aborted");
 }
 
 static bool can_use_nccl(gw_scope *scope, gw_group *group, gw_device own)
@@ -98,9 +149,11 @@ static const char *share_id(gw_scope *scope, const gw_group *group, gw_gpu *gpu)
     char made[GW_CUDA_ID_BYTES];
     gw_error trouble = {0};
     gw_value *own = gw_nil(scope);
+    sigset_t signals = gw_signals_block(); /* NCCL's threads inherit them */
     if (!group->rank)
         own = GW_GPU_DO(gpu, &trouble, make_id, made) ? gw_bytes(scope, made, sizeof made)
                                                       : gw_string(scope, trouble.text);
+    gw_signals_restore(&signals);
     gw_row ids = {.scope = scope};
     for (size_t rank = 0; rank < group->size; rank++)
         gw_row_add(&ids, gw_int(scope, gw_group_id_at(group, rank)));
@@ -126,32 +179,34 @@ gw_device gw_communicator_device(gw_scope *scope, gw_group *group, gw_device own
     gw_gpu *gpu = gw_gpu_at(group->gpu_way = own);
     const char *id = share_id(scope, group, gpu);
     gw_gpu_drop_cache(gpu); /* NCCL needs room of its own */
-    if (id && GW_GPU_DO(gpu, &scope->error, join, id, (int)group->rank, (int)group->size,
-                        &group->communicator))
-        await(scope, group);
+    sigset_t signals = gw_signals_block();
+    if (id)
+        GW_GPU_DO(gpu, &scope->error, join, id, (int)group->rank, (int)group->size,
+                  &group->communicator);
+    gw_signals_restore(&signals);
+    await(scope, group, gpu);
     gw_error_locate(&scope->error, "setting up NCCL");
     return own;
 }
 
+/* A kernel that is aborted lets its peers finish, with junk. So none trusts its result until all
+ * have said that they finished. That also leaves nothing on its way when the group ends. */
 void gw_communicator_run(gw_scope *scope, gw_group *group, const gw_cuda_exchange *calls,
                          size_t count)
 {
     gw_gpu *gpu = gw_gpu_at(group->gpu_way);
-    if (gw_ok(scope) && count)
+    pthread_rwlock_rdlock(&gpu->freeing);
+    sigset_t signals = gw_signals_block();
+    if (gw_ok(scope) && count && gw_gpu_check(gpu, GW_CUDA_DONE, &scope->error))
         gw_gpu_check(gpu, gpu->cuda->exchange(group->communicator, calls, count), &scope->error);
-    await(scope, group);
+    gw_signals_restore(&signals);
+    await(scope, group, gpu);
+    pthread_rwlock_unlock(&gpu->freeing);
+    if (gw_ok(scope))
+        gw_group_barrier(scope, group);
 }
 
 void gw_communicator_close(gw_group *group)
 {
-    if (!group->communicator)
-        return;
-    const gw_cuda_plugin *cuda = gw_gpu_at(group->gpu_way)->cuda;
-    gw_cuda_result result = cuda->take_leave(group->communicator);
-    gw_time limit = gw_deadline_after(group->broken_from ? GRACE_MS : LEAVING_MS);
-    while (result == GW_CUDA_DONE && cuda->poll(group->communicator) == GW_CUDA_PENDING &&
-           gw_now() < limit)
-        nanosleep(&(struct timespec){.tv_nsec = GW_MILLISECOND}, NULL);
-    cuda->close(group->communicator,
-                result == GW_CUDA_DONE && cuda->poll(group->communicator) == GW_CUDA_DONE);
+    abort_within(group, IDLE_ABORT_MS);
 }

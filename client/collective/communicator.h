@@ -8,7 +8,7 @@
  * NCCL cannot join the ranks. The first call settles that, and all ranks must make it together. */
 gw_device gw_communicator_device(gw_scope *scope, gw_group *group, gw_device own);
 
-/* Makes these calls as one, and waits for them. After a failure there is no communicator. */
+/* Makes these calls as one, and waits for them. A failure breaks the group. */
 void gw_communicator_run(gw_scope *scope, gw_group *group, const gw_cuda_exchange *calls,
                          size_t count);
 

@@ -22,27 +22,28 @@ static bool check_alive_locked(gw_scope *scope, const gw_group *group, size_t ra
     return false;
 }
 
+static bool check_all_locked(gw_scope *scope, const gw_group *group)
+{
+    check_sound_locked(scope, group);
+    for (size_t rank = 0; rank < group->size; rank++)
+        check_alive_locked(scope, group, rank);
+    return gw_ok(scope);
+}
+
 void gw_post_begin(gw_scope *scope, gw_group *group)
 {
     pthread_mutex_lock(&group->node->lock);
     group->sequence++;
-    check_sound_locked(scope, group);
-    for (size_t rank = 0; rank < group->size; rank++)
-        check_alive_locked(scope, group, rank);
+    check_all_locked(scope, group);
     pthread_mutex_unlock(&group->node->lock);
 }
 
-bool gw_post_check(gw_scope *scope, gw_group *group, gw_error *death)
+bool gw_post_check(gw_scope *scope, gw_group *group)
 {
-    gw_scope roll;
-    gw_scope_init(&roll, NULL, NULL);
     pthread_mutex_lock(&group->node->lock);
-    check_sound_locked(scope, group);
-    for (size_t rank = 0; rank < group->size; rank++)
-        check_alive_locked(&roll, group, rank);
+    bool is_sound = check_all_locked(scope, group);
     pthread_mutex_unlock(&group->node->lock);
-    gw_error_copy(death, &roll.error);
-    return gw_ok(scope);
+    return is_sound;
 }
 
 static gw_args addressed(gw_scope *scope, const gw_group *group, size_t to, gw_args content)

@@ -11,9 +11,8 @@ enum { GW_RADIX = 4 };
 /* Numbers a collective, and fails the scope if the group is broken or has lost a member. */
 void gw_post_begin(gw_scope *scope, gw_group *group);
 
-/* For a wait that needs no letters. It fails the scope if the group is broken, and gives any rank
- * that is gone in `death`. */
-bool gw_post_check(gw_scope *scope, gw_group *group, gw_error *death);
+/* The same checks, for a wait that no rank can have finished. */
+bool gw_post_check(gw_scope *scope, gw_group *group);
 
 /* Neither is sure to go until the flush. The second wants a reply, as gw_call_into does. */
 void gw_post_send(gw_scope *scope, gw_group *group, size_t to, gw_args content);

@@ -62,7 +62,7 @@ gw_future *gw_transfer_ask(gw_scope *scope, gw_group *group, size_t from, size_t
 gw_stretch gw_transfer_take(gw_scope *scope, gw_group *group, gw_future *asked, gw_stretch place)
 {
     const gw_tensor *came = gw_if_tensor(gw_post_reply(scope, group, asked));
-    if (!came || !gw_has_elements(came) || came->buffer->size != place.length) {
+    if (!came || came->layout.device != GW_DEVICE_CPU || came->buffer->size != place.length) {
         gw_fail(scope, GW_ERR_PROTOCOL, "a rank did not send the %zu bytes that it was asked for",
                 place.length);
         return (gw_stretch){0};

@@ -68,7 +68,7 @@ GW_API void gw_gpu_empty_cache(gw_scope *scope, const char *device);
 
 /* `stream` is the cudaStream_t that does the GPU's work. A block is used in that stream's order,
  * as with cudaMallocAsync and cudaFreeAsync: queued work may still read one that is released.
- * Threads: both are called on any thread, and must not use the library. */
+ * Threads: both are called on any thread, and must not wait for one, or use the library. */
 typedef struct gw_gpu_allocator {
     size_t size;
     /* Aligned to 256 bytes, or NULL if there is no room. */

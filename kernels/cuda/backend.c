@@ -5,8 +5,12 @@ void gw_cuda_launch(gw_scope *scope, gw_device device, gw_cuda_entry entry, cons
                     size_t items, unsigned lanes)
 {
     gw_gpu *gpu = gw_gpu_at(device);
-    if (items && gw_ok(scope) && gw_gpu_check(gpu, GW_CUDA_DONE, &scope->error))
-        GW_GPU_DO(gpu, &scope->error, launch, entry, arguments, items, lanes);
+    if (!items || !gw_ok(scope) || !gw_gpu_check(gpu, GW_CUDA_DONE, &scope->error))
+        return;
+    gw_cuda_result result = gpu->cuda->launch(gpu->handle, entry, arguments, items, lanes);
+    if (result == GW_CUDA_NO_MEMORY && gw_gpu_drop_cache(gpu)) /* for its threads' stacks */
+        result = gpu->cuda->launch(gpu->handle, entry, arguments, items, lanes);
+    gw_gpu_check(gpu, result, &scope->error);
 }
 
 void *gw_cuda_scratch(gw_scope *scope, gw_device device, size_t size)

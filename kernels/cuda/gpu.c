@@ -1,6 +1,7 @@
 #include "kernels/cuda/gpu.h"
 
 #include "base/text.h"
+#include "base/thread.h"
 #include "kernels/device.h"
 
 #include <dlfcn.h>
@@ -59,8 +60,10 @@ static const gw_cuda_plugin *open_plugin(gw_error *error)
     return error->status == GW_OK ? cuda : NULL;
 }
 
+/* Here and in opening one, the driver starts threads, which are to take none of the signals. */
 static void load(void)
 {
+    sigset_t signals = gw_signals_block();
     int count = 0;
     all.cuda = open_plugin(&all.absence);
     if (all.cuda && all.cuda->count(&count) != GW_CUDA_DONE)
@@ -70,6 +73,7 @@ static void load(void)
     else
         all.count = count < GW_MAX_GPUS ? count : GW_MAX_GPUS;
     gw_error_locate(&all.absence, "there is no GPU");
+    gw_signals_restore(&signals);
 }
 
 int gw_gpus_count(gw_error *error)
@@ -96,7 +100,9 @@ static void open_locked(gw_device device, gw_error *error)
 {
     gw_gpu *gpu = gw_gpu_at(device);
     const char *tf32 = getenv("GRADWIRE_TF32");
+    sigset_t signals = gw_signals_block();
     gw_cuda_result result = all.cuda->open(gw_gpu_number(device), &gpu->handle, gpu->identity);
+    gw_signals_restore(&signals);
     if (result != GW_CUDA_DONE) {
         gw_error_set(error, result == GW_CUDA_NO_MEMORY ? GW_ERR_NO_MEMORY : GW_ERR_NOT_FOUND,
                      "%s cannot be used: %s", GW_SHOW_DEVICE(device), all.cuda->explain());
@@ -139,11 +145,11 @@ gw_gpu *gw_gpu_named(gw_scope *scope, const char *name)
     return gw_ok(scope) ? gw_gpu_at(device) : NULL;
 }
 
-static void note_failure(gw_gpu *gpu)
+void gw_gpu_give_up(gw_gpu *gpu, const char *why)
 {
     pthread_mutex_lock(&all.lock);
     if (!gpu->has_failed)
-        gw_text_copy(gpu->failure, sizeof gpu->failure, gpu->cuda->explain());
+        gw_text_copy(gpu->failure, sizeof gpu->failure, why);
     gpu->has_failed = true;
     pthread_mutex_unlock(&all.lock);
 }
@@ -151,7 +157,7 @@ static void note_failure(gw_gpu *gpu)
 bool gw_gpu_check(gw_gpu *gpu, gw_cuda_result result, gw_error *error)
 {
     if (result == GW_CUDA_FAILED || (!error && result != GW_CUDA_DONE))
-        note_failure(gpu);
+        gw_gpu_give_up(gpu, gpu->cuda->explain());
     if (result == GW_CUDA_DONE && !gpu->has_failed)
         return true;
     if (!error)

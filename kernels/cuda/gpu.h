@@ -9,6 +9,9 @@ typedef struct gw_gpu {
     const gw_cuda_plugin *cuda;
     gw_cuda_device *handle;
     char identity[GW_CUDA_IDENTITY_BYTES];
+    /* Freeing waits for the whole GPU, and may stop the thread that would abort a collective. So
+     * collectives hold this to read, and whoever frees holds it to write. */
+    pthread_rwlock_t freeing;
     atomic_bool allows_tf32;
     atomic_bool has_failed;
     char failure[256]; /* fixed once it has */
@@ -28,6 +31,9 @@ gw_gpu *gw_gpu_named(gw_scope *scope, const char *name);
 bool gw_gpu_check(gw_gpu *gpu, gw_cuda_result result, gw_error *error);
 #define GW_GPU_DO(gpu, error, function, ...)                                                       \
     gw_gpu_check(gpu, (gpu)->cuda->function((gpu)->handle, __VA_ARGS__), error)
+
+/* Fails it for good, unless it has failed already. */
+void gw_gpu_give_up(gw_gpu *gpu, const char *why);
 
 /* Until all that is in that queue now is done. */
 bool gw_gpu_finish(gw_gpu *gpu, gw_cuda_queue queue, gw_error *error);

@@ -11,6 +11,7 @@ enum {
     SMALLEST_BLOCK = 512,
     LARGEST_ROUNDED = 64 << 20, /* past this a quarter is too much to waste */
     DRIVERS_PAGE = 2 << 20,
+    PATIENCE_MS = 2000,
 };
 
 typedef struct block {
@@ -75,7 +76,7 @@ static void vacate(void *buffer)
     free(place);
 }
 
-bool gw_gpu_drop_cache(gw_gpu *gpu)
+static bool drop_cache(gw_gpu *gpu)
 {
     store *self = store_of(gpu);
     LIST_HEAD(, block) dropped = {NULL};
@@ -98,6 +99,16 @@ bool gw_gpu_drop_cache(gw_gpu *gpu)
         free(spare);
     }
     return true;
+}
+
+bool gw_gpu_drop_cache(gw_gpu *gpu)
+{
+    struct timespec limit = gw_timespec(gw_wall_clock() + PATIENCE_MS * GW_MILLISECOND);
+    if (pthread_rwlock_timedwrlock(&gpu->freeing, &limit) != 0)
+        return false;
+    bool had_any = drop_cache(gpu);
+    pthread_rwlock_unlock(&gpu->freeing);
+    return had_any;
 }
 
 /* With the lock held. */

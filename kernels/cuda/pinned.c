@@ -9,7 +9,7 @@ typedef STAILQ_HEAD(oldest_first, gw_pinned) oldest_first;
 typedef struct cache {
     pthread_mutex_t lock;
     oldest_first classes[MOST_BITS + 1];
-    size_t cached_bytes;
+    size_t counts[MOST_BITS + 1], cached_bytes;
     atomic_size_t all_bytes;
 } cache;
 
@@ -25,6 +25,7 @@ static gw_pinned *pop(cache *self, unsigned bits)
 {
     gw_pinned *oldest = STAILQ_FIRST(&self->classes[bits]);
     STAILQ_REMOVE_HEAD(&self->classes[bits], in_class);
+    self->counts[bits]--;
     self->cached_bytes -= (size_t)1 << bits;
     return oldest;
 }
@@ -62,7 +63,8 @@ gw_pinned *gw_pinned_take(gw_gpu *gpu, size_t size)
     gw_pinned *block = STAILQ_FIRST(&self->classes[bits]);
     bool is_busy = block && block->last_use &&
                    gpu->cuda->check(gpu->handle, block->last_use, false) == GW_CUDA_PENDING;
-    block = block && (!is_busy || self->cached_bytes >= GW_MOST_PINNED) ? pop(self, bits) : NULL;
+    block = block && (!is_busy || self->counts[bits] << bits >= GW_MOST_PINNED) ? pop(self, bits)
+                                                                                : NULL;
     pthread_mutex_unlock(&self->lock);
     if (block)
         await_last_use(gpu, block);
@@ -78,6 +80,7 @@ void gw_pinned_return(gw_gpu *gpu, gw_pinned *block, gw_cuda_queue queue)
     if (STAILQ_EMPTY(class))
         STAILQ_INIT(class);
     STAILQ_INSERT_TAIL(class, block, in_class);
+    self->counts[block->size_bits]++;
     self->cached_bytes += (size_t)1 << block->size_bits;
     pthread_mutex_unlock(&self->lock);
 }
@@ -85,6 +88,8 @@ void gw_pinned_return(gw_gpu *gpu, gw_pinned *block, gw_cuda_queue queue)
 void gw_pinned_trim(gw_gpu *gpu, size_t most_bytes)
 {
     cache *self = cache_of(gpu);
+    if (pthread_rwlock_trywrlock(&gpu->freeing) != 0)
+        return;
     pthread_mutex_lock(&self->lock);
     for (unsigned bits = MOST_BITS; bits >= FEWEST_BITS && self->cached_bytes > most_bytes;) {
         if (STAILQ_EMPTY(&self->classes[bits])) {
@@ -101,6 +106,7 @@ void gw_pinned_trim(gw_gpu *gpu, size_t most_bytes)
         pthread_mutex_lock(&self->lock);
     }
     pthread_mutex_unlock(&self->lock);
+    pthread_rwlock_unlock(&gpu->freeing);
 }
 
 size_t gw_pinned_bytes(const gw_gpu *gpu)

@@ -6,7 +6,10 @@
 
 #include <sys/queue.h>
 
-enum { GW_MOST_PINNED = 256 << 20 }; /* in one block, and about that in the cache */
+enum {
+    GW_MOST_PINNED = 256 << 20, /* in one block, and in the cache's blocks of one size */
+    GW_MOST_PINNED_CACHED = 1 << 30
+};
 
 typedef struct gw_pinned {
     STAILQ_ENTRY(gw_pinned) in_class;
@@ -20,6 +23,7 @@ gw_pinned *gw_pinned_take(gw_gpu *gpu, size_t size);
 /* What is in that queue now may still use it. This never waits. */
 void gw_pinned_return(gw_gpu *gpu, gw_pinned *block, gw_cuda_queue queue);
 
-/* Frees cached blocks down to so many bytes. The driver may wait for the whole GPU meanwhile. */
+/* Frees cached blocks down to so many bytes. It waits for the whole GPU, and does nothing in a
+ * collective. */
 void gw_pinned_trim(gw_gpu *gpu, size_t most_bytes);
 size_t gw_pinned_bytes(const gw_gpu *gpu);

@@ -95,14 +95,13 @@ typedef struct gw_cuda_plugin {
                              size_t items, unsigned lanes);
     gw_cuda_result (*multiply)(gw_cuda_device *device, const gw_cuda_product *product);
 
-    /* None of NCCL's waits for another rank. After `join`, `exchange` and `take_leave`, `poll` is
-     * pending until that is done. An exchange comes after the work that is queued so far. */
+    /* These four wait for no other rank. After `join` and `exchange`, `poll` is pending until that
+     * is done. An exchange comes after the work that is queued so far. */
     gw_cuda_result (*make_id)(gw_cuda_device *device, char id[GW_CUDA_ID_BYTES]);
     gw_cuda_result (*join)(gw_cuda_device *device, const char id[GW_CUDA_ID_BYTES], int rank,
                            int size, gw_cuda_ranks **ranks);
     gw_cuda_result (*exchange)(gw_cuda_ranks *ranks, const gw_cuda_exchange *calls, size_t count);
-    gw_cuda_result (*take_leave)(gw_cuda_ranks *ranks);
     gw_cuda_result (*poll)(gw_cuda_ranks *ranks);
-    /* It aborts unless it has taken leave. Nothing uses an exchange's memory after this. */
-    void (*close)(gw_cuda_ranks *ranks, bool has_taken_leave);
+    /* It frees them. Nothing uses an exchange's memory after this. */
+    void (*abort)(gw_cuda_ranks *ranks);
 } gw_cuda_plugin;

@@ -126,7 +126,7 @@ gw_buffer *gw_gpu_stage(gw_buffer *from, gw_error *error)
     if (!gw_gpu_finish(gpu, GW_CUDA_WORK, error))
         return NULL;
     gw_pinned *room = gw_pinned_take(gpu, from->size);
-    gw_pinned_trim(gpu, GW_MOST_PINNED);
+    gw_pinned_trim(gpu, GW_MOST_PINNED_CACHED);
     download *self = room ? gw_object_create(sizeof *self, destroy_download) : NULL;
     if (!self) {
         if (room)

@@ -90,7 +90,7 @@ FUNCTION(compare_all)
     }
     gw_value *used_nccl = gw_scope_return(own, scope, gw_bool(own, group && group->communicator));
     const gpu_double_control *control = find_double();
-    EXPECT(scope, !control || (!control->communicators && !control->aborts));
+    EXPECT(scope, !control || !control->communicators);
     return used_nccl;
 }
 

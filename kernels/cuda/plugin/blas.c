@@ -7,8 +7,8 @@ static cublasStatus_t open_handle(gw_cuda_device *device)
 {
     cublasHandle_t handle;
     cublasStatus_t status = cublasCreate(&handle);
-    if (status != CUBLAS_STATUS_SUCCESS)
-        return status;
+    if (status != CUBLAS_STATUS_SUCCESS) /* on a GPU that is open, both mean lack of memory */
+        return status == CUBLAS_STATUS_NOT_INITIALIZED ? CUBLAS_STATUS_ALLOC_FAILED : status;
     status = cublasSetStream(handle, device->queues[GW_CUDA_WORK]);
     if (status == CUBLAS_STATUS_SUCCESS) /* or it could add partial sums in 16 bits */
         status = cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);

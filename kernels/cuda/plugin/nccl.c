@@ -1,5 +1,5 @@
 /* Collectives by NCCL, with communicators that never block. Each has a stream of its own, which the
- * GPU's work never waits for, so that a dead rank holds up nothing else. */
+ * GPU's work never waits for. */
 #include "kernels/cuda/plugin/parts.h"
 
 #include <nccl.h>
@@ -64,7 +64,7 @@ gw_cuda_result gw_cuda_join(gw_cuda_device *device, const char id[GW_CUDA_ID_BYT
     if (result == GW_CUDA_DONE)
         *ranks = self;
     else
-        gw_cuda_close(self, false);
+        gw_cuda_abort(self);
     return result;
 }
 
@@ -127,16 +127,6 @@ gw_cuda_result gw_cuda_start_exchange(gw_cuda_ranks *ranks, const gw_cuda_exchan
     return result;
 }
 
-/* A kernel may end before NCCL's threads have sent what it gave them. This flushes that. */
-gw_cuda_result gw_cuda_take_leave(gw_cuda_ranks *ranks)
-{
-    GW_CUDA_TRY(cudaSetDevice, ranks->device->number);
-    pthread_mutex_lock(&ranks->device->nccl_lock);
-    ncclResult_t status = ncclCommFinalize(ranks->communicator);
-    pthread_mutex_unlock(&ranks->device->nccl_lock);
-    return judge_start(status);
-}
-
 /* While NCCL is in progress its kernel may not be on the stream yet, so that comes second. */
 gw_cuda_result gw_cuda_poll(gw_cuda_ranks *ranks)
 {
@@ -149,11 +139,12 @@ gw_cuda_result gw_cuda_poll(gw_cuda_ranks *ranks)
     return result;
 }
 
-void gw_cuda_close(gw_cuda_ranks *ranks, bool has_taken_leave)
+/* It takes no lock, whose holder may be waiting for the kernel that this is to stop. */
+void gw_cuda_abort(gw_cuda_ranks *ranks)
 {
     cudaSetDevice(ranks->device->number);
-    if (ranks->communicator) /* with no lock, since it may wait for another's kernel */
-        (has_taken_leave ? ncclCommDestroy : ncclCommAbort)(ranks->communicator);
+    if (ranks->communicator)
+        ncclCommAbort(ranks->communicator);
     if (ranks->stream) {
         cudaStreamSynchronize(ranks->stream);
         cudaStreamDestroy(ranks->stream);

@@ -35,6 +35,5 @@ gw_cuda_result gw_cuda_join(gw_cuda_device *device, const char id[GW_CUDA_ID_BYT
                             int size, gw_cuda_ranks **ranks);
 gw_cuda_result gw_cuda_start_exchange(gw_cuda_ranks *ranks, const gw_cuda_exchange *calls,
                                       size_t count);
-gw_cuda_result gw_cuda_take_leave(gw_cuda_ranks *ranks);
 gw_cuda_result gw_cuda_poll(gw_cuda_ranks *ranks);
-void gw_cuda_close(gw_cuda_ranks *ranks, bool has_taken_leave);
+void gw_cuda_abort(gw_cuda_ranks *ranks);

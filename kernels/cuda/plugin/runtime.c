@@ -59,6 +59,9 @@ static gw_cuda_result prepare(gw_cuda_device *device, char identity[GW_CUDA_IDEN
     GW_CUDA_TRY(cudaSetDevice, device->number);
     for (size_t i = 0; i < GW_CUDA_QUEUES; i++)
         GW_CUDA_TRY(cudaStreamCreateWithFlags, &device->queues[i], cudaStreamNonBlocking);
+    /* This loads them. Left to its first launch, that could wait for a collective that is stuck. */
+    for (size_t i = 0; i < GW_CUDA_ENTRY_COUNT; i++)
+        GW_CUDA_TRY(cudaFuncGetAttributes, &(struct cudaFuncAttributes){0}, gw_cuda_kernels[i]);
     return GW_CUDA_DONE;
 }
 
@@ -204,7 +207,6 @@ __attribute__((visibility("default"))) const gw_cuda_plugin gw_cuda_plugin_table
     .make_id = gw_cuda_make_id,
     .join = gw_cuda_join,
     .exchange = gw_cuda_start_exchange,
-    .take_leave = gw_cuda_take_leave,
     .poll = gw_cuda_poll,
-    .close = gw_cuda_close,
+    .abort = gw_cuda_abort,
 };

@@ -21,7 +21,7 @@ typedef struct gpu_double_control {
 
     /* For a test to read. */
     atomic_long blocks, pinned_blocks, events, streams, communicators; /* that are alive */
-    atomic_long launches, waits, nccl_calls, aborts;
+    atomic_long launches, waits, nccl_calls;
     atomic_size_t uploaded, downloaded, unpinned; /* bytes that have been copied */
     atomic_uint touched;                          /* a bit for each GPU with a context */
 } gpu_double_control;

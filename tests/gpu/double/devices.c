@@ -1,6 +1,7 @@
 /* The GPUs themselves, and their failures. */
 #include "tests/gpu/double/parts.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +28,14 @@ bool double_fails(const char *call)
     const char *only = gpu_double.failing_call;
     return gpu_double.calls_until_failure > 0 && (!only || strcmp(only, call) == 0) &&
            --gpu_double.calls_until_failure == 0;
+}
+
+void double_expect_no_signals(void)
+{
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    if (!sigismember(&blocked, SIGTERM))
+        double_fault("a thread that starts here would take the program's signals");
 }
 
 void double_lock(void)
@@ -64,6 +73,7 @@ static int count_gpus(void)
 
 cudaError_t cudaGetDeviceCount(int *count)
 {
+    double_expect_no_signals();
     if (!count_gpus())
         return cudaErrorNoDevice;
     *count = count_gpus();
@@ -78,9 +88,16 @@ cudaError_t cudaDriverGetVersion(int *driverVersion)
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
 {
+    double_expect_no_signals();
     *prop =
         (struct cudaDeviceProp){.name = "double", .major = 9, .uuid.bytes = {(char)(1 + device)}};
     return cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attr, const void *func)
+{
+    (void)attr;
+    return func ? cudaSuccess : cudaErrorInvalidDeviceFunction;
 }
 
 cudaError_t cudaSetDevice(int device)

@@ -38,7 +38,7 @@ struct ncclComm {
     ncclComm_t older;
     char folder[NCCL_UNIQUE_ID_BYTES];
     int rank, size, gpu;
-    bool has_met, is_finalized, is_closed;
+    bool has_met, is_busy, is_closed;
     int looks_left; /* until what is in progress is done */
     batch unissued;
     size_t given[MOST_RANKS], taken[MOST_RANKS];
@@ -51,7 +51,9 @@ typedef struct path {
     char text[2 * NCCL_UNIQUE_ID_BYTES];
 } path;
 
-/* With -1 as `to`, a rank's greeting. */
+/* In place of a rank to send to. */
+enum { GREETING = -1, DRAFT = -2, ABORTION = -3 };
+
 static path path_of(ncclComm_t comm, int from, int to, size_t number)
 {
     path made;
@@ -62,7 +64,7 @@ static path path_of(ncclComm_t comm, int from, int to, size_t number)
 static void post(ncclComm_t comm, int to, size_t number, const terms *said, const void *bytes,
                  size_t size)
 {
-    path draft = path_of(comm, comm->rank, -2, 0);
+    path draft = path_of(comm, comm->rank, DRAFT, 0);
     FILE *file = fopen(draft.text, "we");
     if (!file || fwrite(said, sizeof *said, 1, file) != 1 || fwrite(bytes, 1, size, file) != size ||
         fclose(file) != 0 || rename(draft.text, path_of(comm, comm->rank, to, number).text) != 0)
@@ -165,6 +167,10 @@ static bool exchange(int gpu, void *data)
     ncclComm_t comm = self->comm;
     if (comm->is_closed || gpu_double.stalls_in_nccl)
         return comm->is_closed;
+    for (int rank = 0; rank < comm->size; rank++) {
+        if (access(path_of(comm, rank, ABORTION, 0).text, F_OK) == 0)
+            return true;
+    }
     for (size_t i = 0; !self->has_given && i < self->count; i++)
         give(comm, &self->calls[i]);
     self->has_given = true;
@@ -177,12 +183,14 @@ static bool exchange(int gpu, void *data)
     }
     for (size_t i = 0; i < self->count; i++)
         take(comm, &self->calls[i]);
+    comm->is_busy = false;
     return true;
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
 {
     char here[NCCL_UNIQUE_ID_BYTES - sizeof "/nccl-XXXXXX"];
+    double_expect_no_signals();
     if (double_fails(__func__) || !getcwd(here, sizeof here))
         return ncclSystemError;
     snprintf(uniqueId->internal, sizeof uniqueId->internal, "%s/nccl-XXXXXX", here);
@@ -204,6 +212,7 @@ static greeting greeting_of(ncclComm_t comm)
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
                                     ncclConfig_t *config)
 {
+    double_expect_no_signals();
     if (double_fails(__func__))
         return ncclSystemError;
     ncclComm_t made = calloc(1, sizeof *made);
@@ -215,7 +224,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     memcpy(made->folder, commId.internal, sizeof made->folder);
     *comm = newest = made;
     if (!gpu_double.stalls_in_nccl)
-        post(made, -1, 0, &(terms){0}, greeting_of(made).text, sizeof(greeting));
+        post(made, GREETING, 0, &(terms){0}, greeting_of(made).text, sizeof(greeting));
     gpu_double.communicators++;
     double_unlock(cudaSuccess);
     return ncclInProgress;
@@ -225,9 +234,9 @@ static ncclResult_t meet(ncclComm_t comm)
 {
     for (int rank = 0; rank < comm->size; rank++) {
         greeting theirs;
-        if (access(path_of(comm, rank, -1, 0).text, F_OK))
+        if (access(path_of(comm, rank, GREETING, 0).text, F_OK))
             return ncclInProgress;
-        fetch(path_of(comm, rank, -1, 0), &(terms){0}, &theirs, sizeof theirs);
+        fetch(path_of(comm, rank, GREETING, 0), &(terms){0}, &theirs, sizeof theirs);
         if (rank != comm->rank && strcmp(theirs.text, greeting_of(comm).text) == 0)
             return ncclInvalidUsage;
     }
@@ -266,6 +275,7 @@ ncclResult_t ncclGroupEnd(void)
         raise(SIGKILL);
     if (group->comm) {
         group->comm->unissued = *group;
+        group->comm->is_busy = true;
         group->comm->looks_left = LOOKS_IN_PROGRESS;
     }
     free(group);
@@ -280,7 +290,7 @@ static ncclResult_t add(ncclComm_t comm, cudaStream_t stream, terms said, const 
                         void *to, int taker, int giver)
 {
     if (!group || group->count == MOST_CALLS || !comm->has_met || comm->looks_left ||
-        comm->is_finalized || comm->is_closed || comm->gpu != double_current_gpu())
+        comm->is_closed || comm->gpu != double_current_gpu())
         double_fault("the communicator is not ready for a call");
     if (double_fails("ncclCall"))
         return ncclInternalError;
@@ -332,35 +342,17 @@ ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int
                NONE, peer);
 }
 
-ncclResult_t ncclCommFinalize(ncclComm_t comm)
-{
-    comm->is_finalized = true;
-    comm->looks_left = LOOKS_IN_PROGRESS;
-    return ncclInProgress;
-}
-
-static ncclResult_t close_communicator(ncclComm_t comm)
+ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
     double_lock();
     if (comm->is_closed)
-        double_fault("the communicator is closed twice");
+        double_fault("the communicator is aborted twice");
     comm->is_closed = true;
+    if (comm->is_busy) /* which lets the others finish, with what they have */
+        post(comm, ABORTION, 0, &(terms){0}, "", 0);
     gpu_double.communicators--;
     double_unlock(cudaSuccess);
     return ncclSuccess;
-}
-
-ncclResult_t ncclCommDestroy(ncclComm_t comm)
-{
-    if (!comm->is_finalized || comm->looks_left)
-        double_fault("destroying this communicator could block");
-    return close_communicator(comm);
-}
-
-ncclResult_t ncclCommAbort(ncclComm_t comm)
-{
-    gpu_double.aborts++;
-    return close_communicator(comm);
 }
 
 const char *ncclGetErrorString(ncclResult_t result)

@@ -1,4 +1,4 @@
-/* What the double's files share. All but the first two need the lock. */
+/* What the double's files share. All but the first three need the lock. */
 #pragma once
 
 #include "kernels/cuda/plugin/parts.h"
@@ -9,6 +9,9 @@ extern gpu_double_control gpu_double;
 _Noreturn void double_fault(const char *format, ...) GW_PRINTF(1, 2);
 /* Counts a call, and says whether it is the one to fail. */
 bool double_fails(const char *call);
+
+/* For a call in which the real library starts threads. */
+void double_expect_no_signals(void);
 
 void double_lock(void);
 /* Returns the status. */
