@@ -1,6 +1,7 @@
 #include "autograd/saved.h"
 
 #include "autograd/recording.h"
+#include "kernels/device.h"
 
 static gw_value *run_hook(gw_scope *scope, gw_transform *hook, void *data, gw_value *value,
                           const char *name)
@@ -59,7 +60,7 @@ static gw_value *restore(gw_scope *scope, const gw_saved *slot, const gw_modes *
         return gw_fail(scope, GW_ERR_INVALID, "the unpack hook gave %s for %s",
                        tensor ? GW_SHOW(&tensor->layout) : gw_value_describe(unpacked),
                        GW_SHOW(&slot->layout));
-    return unpacked;
+    return (gw_value *)gw_moved(scope, tensor, slot->layout.device);
 }
 
 gw_args gw_restore(gw_scope *scope, const gw_entry *entry)

@@ -53,8 +53,10 @@ static void check_totals(gw_scope *scope, const gw_entry *entry, gw_value *gradi
 static void go_back(gw_scope *scope, const gw_entry *entry, gw_value *gradient, gw_value **totals)
 {
     gw_args saved = gw_restore(scope, entry);
-    gradient =
-        entry->custom ? gw_custom_gradient(scope, entry, gradient) : gw_to_dense(scope, gradient);
+    if (entry->custom)
+        gradient = gw_custom_gradient(scope, entry, gradient);
+    else if (entry->op != GW_OP_move) /* so that a table's gradient stays sparse */
+        gradient = gw_to_dense(scope, gradient);
     if (!gw_ok(scope))
         return;
     gw_args gradients = entry->custom ? gw_custom_backward(scope, entry, saved, gradient)

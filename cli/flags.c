@@ -68,7 +68,7 @@ static _Noreturn void print_help(const char *command, const gw_usage *usage)
            usage->flags->name ? "\n" : "");
     for (const gw_flag *flag = usage->flags; flag->name; flag++) {
         int width = printf("  --%s %s", flag->name, flag->placeholder ? flag->placeholder : "");
-        printf("%*s%s", 24 - width, "", flag->help);
+        printf("%*s%s", width < 24 ? 24 - width : 1, "", flag->help);
         if (flag->number && *flag->number >= flag->low)
             printf(" (default %" PRId64 ")", *flag->number);
         putchar('\n');

@@ -7,17 +7,19 @@
 #include <stdio.h>
 
 /* Among the processes on its host, by the innermost launcher that says. */
-static int64_t own_place(void)
+static bool find_place(int64_t *place, gw_error *error)
 {
     static const char *const variables[] = {"GRADWIRE_LOCAL_RANK", "LOCAL_RANK",
                                             "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"};
+    *place = 0;
     for (size_t i = 0; i < GW_COUNT_OF(variables); i++) {
         const char *text = getenv(variables[i]);
-        int64_t place;
-        if (text && gw_text_to_int(text, 0, INT32_MAX, &place))
-            return place;
+        if (text && *text)
+            return gw_text_to_int(text, 0, INT32_MAX, place) ||
+                   gw_error_set(error, GW_ERR_INVALID, "%s is a whole number from 0, not '%.40s'",
+                                variables[i], text);
     }
-    return 0;
+    return true;
 }
 
 bool gw_device_read_foreign(const char *name, gw_device *device, gw_error *error)
@@ -45,10 +47,11 @@ bool gw_device_open(const char *name, gw_device *device, gw_error *error)
 {
     gw_device named = GW_DEVICE_CPU;
     if (name && strcmp(name, "cuda") == 0) {
-        int count = gw_gpus_count(error);
+        int64_t place;
+        int count = find_place(&place, error) ? gw_gpus_count(error) : 0;
         if (!count)
             return false;
-        named = gw_gpu_device((int)(own_place() % count));
+        named = gw_gpu_device((int)(place % count));
     } else if (!name || strcmp(name, "cpu") != 0) {
         if (!gw_device_check_name(name, error) || !gw_device_read_foreign(name, &named, error))
             return false;

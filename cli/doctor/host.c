@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "kernels/cpu/loops.h"
+#include "kernels/device.h"
 #include "proto/rpc/pool.h"
 #include "proto/rpc/settings.h"
 
@@ -132,16 +133,16 @@ static void check_key(gw_checkup *checkup)
     }
 }
 
-/* With a key of its own, so that a fault of the key's is not found twice. */
+/* With a key of its own and on the CPU, so that a fault of either is not found twice. */
 static void check_nodes(gw_checkup *checkup)
 {
     gw_node *server =
         gw_node_create(&GW_NODE_OPTIONS(.listen = "127.0.0.1:0", .role = GW_ROLE_SERVER,
-                                        .key = "doctor", .faults = ""));
+                                        .key = "doctor", .faults = "", .device = "cpu"));
     gw_node *worker =
         gw_node_join(server) == GW_OK
             ? gw_node_create(&GW_NODE_OPTIONS(.join = gw_node_address(server), .key = "doctor",
-                                              .faults = "", .timeout_ms = 5000))
+                                              .faults = "", .device = "cpu", .timeout_ms = 5000))
             : NULL;
     gw_status status = gw_node_join(worker);
     if (status == GW_OK) {
@@ -167,11 +168,23 @@ static void check_nodes(gw_checkup *checkup)
 
 static void check_gpu(gw_checkup *checkup)
 {
+    const char *device = getenv("GRADWIRE_DEVICE");
+    const char *plugin = getenv("GRADWIRE_CUDA_PLUGIN");
+    gw_error error = {0};
+    if (device && *device && !gw_device_open(device, &(gw_device){0}, &error)) {
+        gw_find(checkup, GW_BROKEN, "gpu", "GRADWIRE_DEVICE: %s", error.text);
+        gw_advise("see docs/gpu.md, or unset it to use the CPU");
+        return;
+    }
     int count = gw_gpu_count();
-    if (count)
+    if (count) {
         gw_find(checkup, GW_FINE, "gpu", "--device cuda can use %d", count);
-    else
+    } else if (plugin && *plugin) {
+        gw_find(checkup, GW_WORRYING, "gpu", "%s", gw_last_error());
+        gw_advise("check GRADWIRE_CUDA_PLUGIN");
+    } else {
         gw_find(checkup, GW_FINE, "gpu", "%s", gw_last_error());
+    }
 }
 
 void gw_check_host(gw_checkup *checkup)

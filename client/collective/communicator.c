@@ -6,6 +6,7 @@
 #include "client/collective/post.h"
 #include "client/collective/ranks.h"
 #include "kernels/cuda/memory.h"
+#include "kernels/device.h"
 #include "proto/store/meeting.h"
 
 #include <gradwire/factories.h>
@@ -174,6 +175,9 @@ gw_device gw_communicator_device(gw_scope *scope, gw_group *group, gw_device own
     if (group->knows_gpu_way)
         return group->gpu_way;
     group->knows_gpu_way = true;
+    /* A rank that only gets may do so to the CPU, which must not take its group off NCCL. */
+    if (!gw_is_gpu(own) && !gw_is_gpu(own = group->node->settings.device))
+        gw_device_open("cuda", &own, &(gw_error){0});
     if (!can_use_nccl(scope, group, own))
         return GW_DEVICE_CPU;
     gw_gpu *gpu = gw_gpu_at(group->gpu_way = own);

@@ -160,6 +160,7 @@ static const family families[] = {
     {"node_info", "gauge", "The node's role, host and version.", sample_info, NULL},
     {"uptime_seconds", "gauge", "Since the node was created.", sample_field, "seconds"},
     {"resident_bytes", "gauge", "Memory of the node's process.", sample_field, "resident_bytes"},
+    GAUGE("gpu_bytes", "gpu_bytes", "Memory of that process's tensors on the node's GPU."),
     {"step_seconds", "histogram", "The node's steps of training.", sample_steps, NULL},
     {"function_queue_seconds", "histogram", "From a request's arrival until its function starts.",
      sample_functions, "queued"},

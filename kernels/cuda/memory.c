@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 
 enum {
+    ALIGNMENT = 256,
     SMALLEST_BLOCK = 512,
     LARGEST_ROUNDED = 64 << 20, /* past this a quarter is too much to waste */
     DRIVERS_PAGE = 2 << 20,
@@ -53,6 +54,13 @@ static void strike_off(store *self, block *gone)
     self->now.reserved -= gone->capacity;
 }
 
+static void return_to_maker(gw_gpu *gpu, block *gone)
+{
+    gone->maker.release(gone->address, gone->capacity, gw_gpu_number(gpu->device),
+                        gpu->cuda->stream(gpu->handle), gone->maker.data);
+    free(gone);
+}
+
 static void vacate(void *buffer)
 {
     gw_gpu *gpu = gw_gpu_at((gw_device)((gw_buffer *)buffer)->device);
@@ -69,11 +77,8 @@ static void vacate(void *buffer)
         strike_off(self, place);
     }
     pthread_mutex_unlock(&self->lock);
-    if (is_cached)
-        return;
-    place->maker.release(place->address, place->capacity, gw_gpu_number(gpu->device),
-                         gpu->cuda->stream(gpu->handle), place->maker.data);
-    free(place);
+    if (!is_cached)
+        return_to_maker(gpu, place);
 }
 
 static bool drop_cache(gw_gpu *gpu)
@@ -167,17 +172,23 @@ static figures figures_of(store *self)
     return now;
 }
 
-static void report_shortage(gw_scope *scope, gw_gpu *gpu, size_t size)
+size_t gw_gpu_used_bytes(const gw_gpu *gpu)
+{
+    return figures_of(store_of(gpu)).used;
+}
+
+static void report_shortage(gw_scope *scope, gw_gpu *gpu, size_t size, const block *wanted)
 {
     const double mib = 1 << 20;
     size_t free_bytes = 0;
     size_t total_bytes = 0;
     if (GW_GPU_DO(gpu, &scope->error, measure, &free_bytes, &total_bytes))
         gw_fail(scope, GW_ERR_NO_MEMORY,
-                "%s is out of memory: %.1f MiB were asked for, this process's tensors have %.1f, "
-                "and %.1f of %.1f are free",
-                GW_SHOW_DEVICE(gpu->device), (double)size / mib,
-                (double)figures_of(store_of(gpu)).used / mib, (double)free_bytes / mib,
+                "%s is out of memory: %s refused %zu bytes, this process's tensors have %.1f MiB, "
+                "and %.1f of %.1f MiB are free",
+                GW_SHOW_DEVICE(gpu->device),
+                wanted->maker.allocate ? "the program's allocator" : "the driver", size,
+                (double)gw_gpu_used_bytes(gpu) / mib, (double)free_bytes / mib,
                 (double)total_bytes / mib);
 }
 
@@ -192,10 +203,16 @@ static block *take_new(gw_scope *scope, gw_gpu *gpu, size_t size, const block *w
         result = ask_for(gpu, made);
     if (result != GW_CUDA_DONE) {
         if (result == GW_CUDA_NO_MEMORY)
-            report_shortage(scope, gpu, size);
+            report_shortage(scope, gpu, size, wanted);
         else
             gw_gpu_check(gpu, result, &scope->error);
         free(made);
+        return NULL;
+    }
+    if (made->maker.allocate && (uintptr_t)made->address % ALIGNMENT) {
+        return_to_maker(gpu, made);
+        gw_fail(scope, GW_ERR_INVALID,
+                "the program's allocator gave a block that is not aligned to %d bytes", ALIGNMENT);
         return NULL;
     }
     store *self = store_of(gpu);

@@ -8,6 +8,7 @@
 /* A hold, or NULL with an error in the scope. */
 gw_buffer *gw_gpu_allocate(gw_scope *scope, gw_device device, size_t size);
 
-/* Gives back all blocks that no tensor has. False if there were none, or collectives left no time.
- */
+size_t gw_gpu_used_bytes(const gw_gpu *gpu);
+
+/* Gives back all blocks that no tensor has. False if there were none, or no time. */
 bool gw_gpu_drop_cache(gw_gpu *gpu);

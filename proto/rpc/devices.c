@@ -1,7 +1,7 @@
 #include "proto/rpc/devices.h"
 
 #include "base/text.h"
-#include "kernels/cuda/gpu.h"
+#include "kernels/cuda/memory.h"
 #include "kernels/device.h"
 
 typedef struct mapping {
@@ -29,13 +29,21 @@ static void on_tick(gw_node *node, void *state)
     gw_end_if_gpu_has_failed(node);
 }
 
+static void count(gw_node *node, void *state, gw_row *counters)
+{
+    (void)state;
+    gw_device device = node->settings.device;
+    if (gw_is_gpu(device))
+        gw_add_counter(counters, "gpu_bytes", gw_gpu_used_bytes(gw_gpu_at(device)));
+}
+
 static void on_free(void *state)
 {
     GW_CLEAR(*(device_map *)state);
 }
 
 static const gw_service service = {
-    .size = sizeof(device_map), .on_tick = on_tick, .on_free = on_free};
+    .size = sizeof(device_map), .on_tick = on_tick, .on_free = on_free, .count = count};
 
 static gw_device map_device(gw_scope *scope, uint32_t from, gw_device theirs, gw_device usual)
 {

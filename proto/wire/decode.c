@@ -81,12 +81,16 @@ static gw_buffer *take_to_device(gw_decoder *decoder, gw_buffer *elements, size_
     if (part && part <= decoder->highest_part) /* another tensor may have it on the CPU */
         return (gw_buffer *)gw_fail(scope, GW_ERR_PROTOCOL,
                                     "a GPU's tensor has its part out of turn");
-    if (!part || !decoder->parts_are_coming)
-        return gw_scope_own(scope, gw_buffer_copy_to(scope, elements, ours));
-    gw_buffer *there = gw_scope_own(scope, gw_buffer_on(scope, ours, elements->size));
-    if (there)
-        gw_buffer_adopt(elements, there); /* which fails only if it has a landing already */
-    return there ? elements : NULL;
+    if (!gw_ok(scope))
+        return NULL;
+    bool is_here = !part || !decoder->parts_are_coming;
+    gw_buffer *there = gw_scope_own(scope, is_here ? gw_buffer_copy_to(scope, elements, ours)
+                                                   : gw_buffer_on(scope, ours, elements->size));
+    gw_error_locate(&scope->error, "receiving a tensor");
+    if (!there || is_here)
+        return there;
+    gw_buffer_adopt(elements, there); /* which fails only if it has a landing already */
+    return elements;
 }
 
 static gw_value *read_tensor(gw_decoder *decoder, gw_fields *fields)

@@ -51,6 +51,19 @@ static void a_bad_name_is_refused_before_anything_starts(void **state)
         assert_int_equal(run("%s", commands[i]), 2);
         assert_contains(last_output(), "a device is cpu, cuda or cuda:0 to cuda:63, not '");
     }
+    assert_int_not_equal(run("GRADWIRE_LOCAL_RANK=first " SERVE "--device cuda"), 0);
+    assert_contains(last_output(), "GRADWIRE_LOCAL_RANK is a whole number from 0, not 'first'");
+}
+
+static void the_doctor_minds_only_if_a_gpu_is_asked_for(void **state)
+{
+    (void)state;
+    assert_int_equal(run("GRADWIRE_CUDA_PLUGIN=./nothing.so gradwire doctor"), 0);
+    assert_contains(last_output(), "check GRADWIRE_CUDA_PLUGIN");
+    assert_int_equal(run("GRADWIRE_CUDA_PLUGIN=./nothing.so GRADWIRE_DEVICE=cuda gradwire doctor"),
+                     1);
+    assert_contains(last_output(), "GRADWIRE_DEVICE: there is no GPU");
+    assert_contains(last_output(), "two start on this host");
 }
 
 TEST(nothing_falls_back_to_the_cpu)
@@ -79,6 +92,7 @@ int main(void)
         cmocka_unit_test(the_real_plugin_loads_and_says_what_the_driver_lacks),
         cmocka_unit_test(a_job_on_the_cpu_needs_no_plugin),
         cmocka_unit_test(a_bad_name_is_refused_before_anything_starts),
+        cmocka_unit_test(the_doctor_minds_only_if_a_gpu_is_asked_for),
         cmocka_unit_test(nothing_falls_back_to_the_cpu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,11 +19,6 @@ FUNCTION(square)
     return gw_mul(scope, gw_arg(scope, args, 0), gw_arg(scope, args, 0));
 }
 
-FUNCTION(figure)
-{
-    return gw_get(scope, gw_gpu_memory(scope, NULL), gw_as_string(scope, gw_arg(scope, args, 0)));
-}
-
 FUNCTION(bytes_copied)
 {
     const gpu_double_control *control = find_double();
@@ -41,7 +36,7 @@ FUNCTION(fail_at)
 
 static void offer(gw_node *node)
 {
-    OFFER(locate), OFFER(square), OFFER(figure), OFFER(bytes_copied), OFFER(fail_at);
+    OFFER(locate), OFFER(square), OFFER(bytes_copied), OFFER(fail_at);
 }
 
 static command *add_twin_on(gw_scope *scope, const char *name, const char *role, const char *device)
@@ -56,7 +51,7 @@ static command *add_twin_on(gw_scope *scope, const char *name, const char *role,
 
 static int64_t used_on(gw_scope *scope, const char *node)
 {
-    return gw_as_int(scope, CALL(scope, node, "figure", gw_string(scope, "used_bytes")));
+    return counter(scope, node, "gpu_bytes");
 }
 
 static void check_echo(gw_scope *scope, const char *to, gw_value *x, const char *there,

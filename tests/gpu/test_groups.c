@@ -78,6 +78,11 @@ FUNCTION(compare_all)
 {
     gw_scope *own = gw_scope_nest(scope, NULL);
     gw_group *group = group_from(own, args);
+    gw_scope *on_cpu = gw_scope_nest(own, &GW_SCOPE_OPTIONS(.device = "cpu"));
+    gw_value *x = gw_to_device(on_cpu, VECTOR(on_cpu, 1, 2), "cuda");
+    gw_value *got = gw_group_scatter(on_cpu, group, GW_ARGS(x, x, x), 1);
+    EXPECT(on_cpu, gw_as_float(on_cpu, gw_sum(on_cpu, got)) == 3);
+    gw_scope_return(on_cpu, own, NULL);
     for (int kind = 0; kind < KINDS; kind++) {
         for (gw_dtype dtype = 0; dtype <= GW_BOOLEAN; dtype++) {
             for (gw_reducer reducer = 0; reducer <= (kind > 4 ? GW_REDUCE_MAX : 0); reducer++) {

@@ -86,9 +86,10 @@ GPU_TEST(running_out_gives_the_sizes_and_nothing_is_lost)
     size_t capacity = control ? atomic_exchange(&control->capacity, 8 * MIB) : 0;
     int64_t share = control ? 3 * MIB : gpu_figure("cuda", "total_bytes") / 16;
     assert_fails(GW_ERR_NO_MEMORY,
-                 control ? "cuda:0 is out of memory: 3.0 MiB were asked for, this process's "
-                           "tensors have 6.0, and 2.0 of 8.0 are free"
-                         : "cuda:0 is out of memory: ",
+                 control
+                     ? "cuda:0 is out of memory: the driver refused 3145728 bytes, this process's "
+                       "tensors have 6.0 MiB, and 2.0 of 8.0 MiB are free"
+                     : "cuda:0 is out of memory: ",
                  for (int i = 0; i < 17; i++) gw_empty(trial, GW_U8, GW_SHAPE(share)));
     use_and_free(scope, share * 3 / 2); /* which only the cache is in the way of */
     if (control)
@@ -128,7 +129,10 @@ GPU_TEST(a_program_can_bring_its_own_allocator)
     gw_scope *brief = gw_scope_nest(scope, NULL);
     gw_value *x = bytes_of(brief, 1000, 2);
     assert_ptr_equal(gw_elements((gw_tensor *)x), gw_elements(room));
-    assert_fails(GW_ERR_NO_MEMORY, "cuda:0 is out of memory", bytes_of(trial, 4000, 0));
+    assert_fails(GW_ERR_NO_MEMORY, "the program's allocator refused 4000 bytes",
+                 bytes_of(trial, 4000, 0));
+    own.next += 4;
+    assert_fails(GW_ERR_INVALID, "not aligned to 256 bytes", bytes_of(trial, 8, 0));
     gw_gpu_set_allocator(scope, NULL, NULL);
     assert_int_equal(gw_as_int(brief, gw_sum(brief, x)), 2000);
     assert_int_equal(own.in_use, 1000);

@@ -255,6 +255,32 @@ RECORDING_TEST(an_operand_on_the_cpu_joins_the_gpus_and_its_gradient_goes_back)
     assert_on(scope, tangent, "cuda:0");
 }
 
+RECORDING_TEST(a_sparse_gradient_stays_sparse_on_its_way_back_from_a_gpu)
+{
+    gw_value *table = gw_require_grad(scope, noise(scope, 1, GW_F32, GW_SHAPE(50, 2)));
+    gw_value *rows = gw_embedding(scope, gw_to_device(scope, table, "cuda:0"), IDS(scope, 7),
+                                  &GW_EMBEDDING_OPTIONS(.sparse_gradient = true));
+    gw_backward(scope, gw_sum(scope, rows));
+    gw_value *gradient = gw_gradient(scope, table);
+    assert_on(scope, gradient, "cpu");
+    assert_same(scope, gw_sparse_indices(scope, gradient), IDS(scope, 7));
+}
+
+static gw_value *to_cpu(gw_scope *scope, gw_value *value, void *unused)
+{
+    (void)unused;
+    return gw_to_device(scope, value, "cpu");
+}
+
+RECORDING_TEST(hooks_can_keep_what_is_saved_on_the_cpu)
+{
+    gw_hook_saved(scope, to_cpu, to_cpu, NULL);
+    gw_value *x = gw_require_grad(scope, gw_to_device(scope, VECTOR(scope, 3, 5), "cuda:0"));
+    gw_backward(scope, gw_sum(scope, gw_mul(scope, x, x)));
+    assert_gradient(scope, x, 6, 10);
+    assert_on(scope, gw_gradient(scope, x), "cuda:0");
+}
+
 TEST(a_nested_value_moves_whole_and_comes_back_widened)
 {
     gw_value *half = gw_cast(scope, VECTOR(scope, 1, 2), GW_F16);
@@ -333,6 +359,8 @@ int main(void)
         cmocka_unit_test(the_norms_of_many_tensors_cost_one_wait),
         cmocka_unit_test(a_bad_index_is_named_and_the_gpu_goes_on),
         cmocka_unit_test(an_operand_on_the_cpu_joins_the_gpus_and_its_gradient_goes_back),
+        cmocka_unit_test(a_sparse_gradient_stays_sparse_on_its_way_back_from_a_gpu),
+        cmocka_unit_test(hooks_can_keep_what_is_saved_on_the_cpu),
         cmocka_unit_test(a_nested_value_moves_whole_and_comes_back_widened),
         cmocka_unit_test(a_batch_is_scattered_over_devices_and_gathered),
         cmocka_unit_test(a_copy_between_gpus_is_of_the_tensor_as_it_was),
