@@ -7,6 +7,9 @@ if(has_cuda)
     target_link_libraries(gpu_double PRIVATE cuda_headers m)
     target_compile_options(gpu_double PRIVATE -O2 -fwrapv -ffp-contract=off -fopenmp-simd)
     target_link_options(gpu_double PRIVATE LINKER:--no-undefined,-Bsymbolic)
+    if(GRADWIRE_SANITIZE MATCHES thread) # these touch only the GPU's memory, under the double's lock
+        set_source_files_properties(gpu/double/kernels.c gpu/double/blas.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+    endif()
     set(plugin $<TARGET_FILE:gpu_double>)
 endif()
 

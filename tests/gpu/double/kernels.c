@@ -51,7 +51,7 @@ static const meeting *meet(gw_team team, meeting own, bool is_sum)
     }
     own.arrivals = next->arrivals + 1;
     *next = own;
-    _longjmp(meetings.stop, 1);
+    longjmp(meetings.stop, 1);
 }
 
 GW_INLINE double team_sum_real(gw_team team, double own)
@@ -101,7 +101,7 @@ typedef struct launch {
 static void run_lane(const launch *self, gw_team team)
 {
     meetings.reached = 0;
-    if (!_setjmp(meetings.stop))
+    if (!setjmp(meetings.stop))
         self->code->body(self->job, team);
 }
 
