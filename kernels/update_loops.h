@@ -1,6 +1,8 @@
 /* The optimizers that take each weight by itself, for the CPU and the GPU. Each includes this once
  * for each floating-point type T, with TYPED(name) to tell them apart and EACH for a loop. */
 
+/* NOLINTBEGIN(clang-analyzer-core.NullDereference): each has the state that its settings need */
+
 #define READ_UPDATE                                                                                \
     __attribute__((unused)) const gw_optimizer_options *settings = update->settings;               \
     const T *gradient = (const T *)update->gradient;                                               \
@@ -150,3 +152,5 @@ GW_INLINE void TYPED(ftrl)(size_t count, const gw_update *update)
 }
 
 #undef READ_UPDATE
+
+/* NOLINTEND(clang-analyzer-core.NullDereference) */

@@ -54,7 +54,7 @@ TEST(any_call_may_fail)
     for (long call = 1; !counts[UNTOUCHED]; call++) {
         pid_t child = fork();
         if (!child)
-            _exit(try_failing(control, call, expected));
+            _exit((int)try_failing(control, call, expected));
         int status;
         assert_int_equal(waitpid(child, &status, 0), child);
         if (!WIFEXITED(status) || WEXITSTATUS(status) > UNTOUCHED)

@@ -138,8 +138,10 @@ static gw_value *meet_trouble(gw_scope *scope, gw_args args)
     gw_scope *trial = gw_scope_nest(scope, &GW_SCOPE_OPTIONS(.timeout_ms = int_at(scope, args, 3)));
     sum_ones(trial, group, "cuda", 4);
     gw_value *outcome = outcome_of(trial, scope);
-    if (control)
-        control->stalls_in_nccl = control->calls_until_failure = 0;
+    if (control) {
+        control->stalls_in_nccl = false;
+        control->calls_until_failure = 0;
+    }
     if (!gw_group_is_broken(group))
         gw_fail(scope, GW_ERR_FAILED, "%s did not break the group", trouble);
     gw_group *next = gw_group_reform(scope, group);

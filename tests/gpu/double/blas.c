@@ -34,7 +34,7 @@ static void *reach(int gpu, const matrix *x, size_t which, gw_dtype dtype)
 static double *unpack(int gpu, const product *job, const matrix *x, size_t which, bool by_columns)
 {
     const void *elements = reach(gpu, x, which, job->dtype);
-    double *lines = malloc(x->rows * x->columns * sizeof *lines);
+    double *lines = calloc(x->rows * x->columns, sizeof *lines);
     for (size_t column = 0; lines && column < x->columns; column++) {
         for (size_t row = 0; row < x->rows; row++) {
             double number = read_number(elements, job->dtype, column * x->leading + row);
@@ -60,8 +60,7 @@ static bool multiply(int gpu, void *data)
             double total = 0;
 #pragma omp simd reduction(+ : total)
             for (size_t k = 0; k < job->depth; k++)
-                total += left[k] *
-                         right[k]; /* NOLINT(clang-analyzer-core.UndefinedBinaryOperatorResult) */
+                total += left[k] * right[k];
             double before = job->beta != 0 ? job->beta * read_number(out, job->dtype, place) : 0;
             write_number(out, job->dtype, place, job->alpha * total + before);
         }
