@@ -127,9 +127,10 @@ static gw_value *meet_trouble(gw_scope *scope, gw_args args)
         sum_ones(scope, group, "cuda", 4);
     bool is_death = strcmp(trouble, "death") == 0;
     bool is_first = strcmp(trouble, "ncclGetUniqueId") == 0;
-    if (gw_group_rank(group) == (is_first ? 0 : RANKS - 1)) {
-        if (!control)
-            raise(SIGKILL);
+    bool is_struck = gw_group_rank(group) == (is_first ? 0 : RANKS - 1);
+    if (is_struck && !control)
+        raise(SIGKILL);
+    if (is_struck && control) {
         control->dies_in_nccl = is_death;
         control->stalls_in_nccl = strcmp(trouble, "stall") == 0;
         control->failing_call = trouble;
