@@ -12,28 +12,31 @@ static double number_after(const char *words)
     return found ? strtod(found + strlen(words), NULL) : NAN;
 }
 
-/* Its first loss must be the CPU's. */
-static void run_on_both(const char *demo, const char *devices)
+/* The first loss must be the CPU's. `label` picks its line, since an engine logs losses too, and
+ * logs are in no order with what is printed. */
+static void run_on_both(const char *demo, const char *devices, const char *label)
 {
     assert_int_equal(run("gradwire demo %s", demo), 0);
-    double loss = number_after("loss ");
+    double loss = number_after(label);
     if (run("gradwire demo %s %s", demo, devices) != 0)
         fail_msg("%s", last_output());
-    assert_near(number_after("loss "), loss, 0.01 * loss);
+    assert_near(number_after(label), loss, 0.01 * loss);
 }
 
 static void the_demos_learn_as_on_the_cpu(void **state)
 {
     (void)state;
     write_small_data_set("images");
-    run_on_both("fashion-mnist --workers 1 --epochs 2 --data images", "--device cuda");
+    run_on_both("fashion-mnist --workers 1 --epochs 2 --data images", "--device cuda",
+                "1/2  loss ");
     assert_true(number_after("test accuracy ") > 0.9);
-    run_on_both("data-parallel --epochs 2 --compress bf16 --data images", "--device cuda");
+    run_on_both("data-parallel --epochs 2 --compress bf16 --data images", "--device cuda",
+                "1/2  loss ");
     assert_true(number_after("test accuracy ") > 0.9);
     assert_true((strstr(last_output(), "not NCCL") != NULL) == (gw_gpu_count() < 2));
     write_small_language(40);
     run_on_both("word2vec --workers 1 --wordnet net --data text",
-                "--device cuda --server-device cpu");
+                "--device cuda --server-device cpu", "%  loss ");
     assert_true(number_after("synonym AUC ") > 0.5);
 }
 
