@@ -47,6 +47,10 @@ foreach(source ${test_sources})
     endforeach()
 endforeach()
 
+# The longest start first, so that no core idles while one of them ends.
+set_tests_properties(memory/sweep/shm memory/sweep/tcp PROPERTIES COST 2)
+set_tests_properties(client/collectives/shm client/checkpoints/shm cli/demo PROPERTIES COST 1)
+
 # What a job does with its parameters holds with replicas too.
 foreach(name server/rounds client/modules client/optimizers io/import)
     string(REPLACE "/" "_" target test_${name})
