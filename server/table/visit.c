@@ -3,12 +3,11 @@
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/subnormals.h"
 #include "kernels/cpu/team.h"
+#include "kernels/portable.h"
 #include "train/optimizer.h"
 #include "train/parts.h"
 
-/* Nearly all of a row's time would be spent waiting for memory: first for its slot in the index,
- * and then for the row. So each is asked for some keys ahead. */
-enum { SLOTS_AHEAD = 32, ROWS_AHEAD = 8, LINE = 64, MOST_PREFETCHED = 8 * LINE };
+enum { GROUP = 32, LINE = 64, MOST_PREFETCHED = 8 * LINE };
 
 enum { COST_A_KEY = 100 };
 
@@ -36,37 +35,52 @@ bool gw_visit_plan(gw_scope *scope, gw_visit *visit, size_t part)
     return true;
 }
 
-static void prefetch_floats(const float *floats, size_t count)
+/* These are always inline, since GCC drops a call to a function that does nothing but prefetch. */
+
+GW_INLINE void prefetch_floats(const float *floats, size_t count)
 {
     for (size_t at = 0; at < gw_smaller(count * sizeof(float), MOST_PREFETCHED); at += LINE)
         __builtin_prefetch((const char *)floats + at);
 }
 
-static void prefetch_slot(gw_stop stop)
+GW_INLINE void prefetch_row(const gw_visit *visit, const gw_rows *rows, uint32_t row)
 {
-    const gw_rows *rows = &stop.shard->admitted.rows;
-    if (!rows->count)
-        return;
-    gw_probe probe = gw_index_probe(&rows->index, (uint32_t)stop.hash);
-    __builtin_prefetch(gw_probe_slot(&probe));
-}
-
-static void prefetch_row(const gw_visit *visit, gw_stop stop)
-{
-    const gw_rows *rows = &stop.shard->admitted.rows;
-    if (!rows->count)
-        return;
-    gw_probe probe = gw_index_probe(&rows->index, (uint32_t)stop.hash);
-    uint32_t row = gw_probe_next(&probe);
-    if (row == GW_NO_ROW)
-        return;
-    __builtin_prefetch(gw_key_of_row(rows, row));
     if (rows->has_stamps)
         __builtin_prefetch(gw_stamp_of_row(rows, row));
     if (visit->out || visit->update)
         prefetch_floats(gw_values_of_row(rows, row), rows->width);
     if (visit->update && rows->state_width)
         prefetch_floats(gw_state_of_row(rows, row), rows->state_width);
+}
+
+/* Nearly all of a row's time would be spent waiting for memory: for its slot in the index, for its
+ * page's address, and then for the row. Even a prefetch waits for a miss of the TLB, and only those
+ * that are a few instructions apart wait together. So each step is taken for a whole group. */
+GW_INLINE void prefetch_group(const gw_visit *visit, const gw_stop *stops, size_t count)
+{
+    struct {
+        const gw_rows *rows;
+        gw_probe probe;
+        uint32_t row;
+    } leads[GROUP];
+    size_t probes = 0;
+    for (size_t i = 0; i < count; i++) {
+        const gw_rows *rows = leads[probes].rows = &stops[i].shard->admitted.rows;
+        if (!rows->count)
+            continue;
+        leads[probes].probe = gw_index_probe(&rows->index, (uint32_t)stops[i].hash);
+        __builtin_prefetch(gw_probe_slot(&leads[probes++].probe));
+    }
+    size_t found = 0;
+    for (size_t i = 0; i < probes; i++) {
+        const gw_rows *rows = leads[found].rows = leads[i].rows;
+        if ((leads[found].row = gw_probe_next(&leads[i].probe)) != GW_NO_ROW)
+            __builtin_prefetch(gw_page_of(rows, leads[found++].row));
+    }
+    for (size_t i = 0; i < found; i++)
+        __builtin_prefetch(gw_key_of_row(leads[i].rows, leads[i].row));
+    for (size_t i = 0; i < found; i++)
+        prefetch_row(visit, leads[i].rows, leads[i].row);
 }
 
 /* What updating a row needs, worked out once. */
@@ -134,22 +148,18 @@ static void visit_key(const gw_visit *visit, gw_visitor *visitor, updater *ready
 /* Looks ahead even into the next shards, so long as it can have their locks without waiting. */
 typedef struct scout {
     size_t next_run, end_run; /* it has the locks of those before the next */
-    size_t slots, rows;       /* the first keys that it has not asked memory for */
+    size_t next_key;          /* the first that it has not asked memory for */
 } scout;
 
-static void look_ahead(const gw_visit *visit, scout *self, size_t position)
+static void look_ahead(const gw_visit *visit, scout *self)
 {
-    for (; self->slots < position + SLOTS_AHEAD; self->slots++) {
-        if (self->slots == visit->runs[self->next_run]) {
-            if (self->next_run == self->end_run ||
-                pthread_mutex_trylock(&visit->stops[self->slots].shard->lock) != 0)
-                break;
-            self->next_run++;
-        }
-        prefetch_slot(visit->stops[self->slots]);
-    }
-    for (; self->rows < gw_smaller(self->slots, position + ROWS_AHEAD); self->rows++)
-        prefetch_row(visit, visit->stops[self->rows]);
+    const uint32_t *runs = visit->runs;
+    size_t first = self->next_key;
+    while (runs[self->next_run] < first + GROUP && self->next_run < self->end_run &&
+           pthread_mutex_trylock(&visit->stops[runs[self->next_run]].shard->lock) == 0)
+        self->next_run++;
+    self->next_key = gw_smaller(first + GROUP, runs[self->next_run]);
+    prefetch_group(visit, visit->stops + first, self->next_key - first);
 }
 
 static void visit_runs(void *data, size_t first, size_t end)
@@ -158,7 +168,7 @@ static void visit_runs(void *data, size_t first, size_t end)
     const uint32_t *runs = visit->runs;
     gw_visitor visitor = visit->visitor;
     updater ready = visit->update ? updater_for(visit->update) : (updater){0};
-    scout ahead = {first, end, runs[first], runs[first]};
+    scout ahead = {first, end, runs[first]};
     unsigned mode = gw_flush_subnormals();
     for (size_t run = first; run < end; run++) {
         gw_shard *shard = visit->stops[runs[run]].shard;
@@ -168,7 +178,8 @@ static void visit_runs(void *data, size_t first, size_t end)
         }
         gw_shard_sweep(shard, &visitor, runs[run + 1] - runs[run]);
         for (size_t i = runs[run]; i < runs[run + 1]; i++) {
-            look_ahead(visit, &ahead, i);
+            if (i == ahead.next_key)
+                look_ahead(visit, &ahead);
             if (!visitor.supply.trouble)
                 visit_key(visit, &visitor, &ready, i);
         }
