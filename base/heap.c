@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 enum { STEP = 32, RANK_COUNT = 64, SMALL_CACHE = 32 << 10 };
-enum { ARENA_END = 2 << 20, LARGE_BLOCK = 16 << 20 };
+enum { LARGE_BLOCK = 16 << 20, ARENA_END = 15 << 20 /* less, so that it is not mapped apart */ };
 
 /* Sanitizers must see each free. */
 #if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
@@ -99,6 +99,14 @@ static void trim_own_arena(void)
     free(block);
 }
 
+void gw_heap_follow_trims(void)
+{
+    unsigned so_far = atomic_load_explicit(&trims, memory_order_relaxed);
+    if (MOST_CACHED_BYTES && cache.is_on && cache.trims_seen != so_far)
+        trim_own_arena();
+    cache.trims_seen = so_far;
+}
+
 void gw_heap_rest(void)
 {
     if (!MOST_CACHED_BYTES || !cache.is_on)
@@ -107,10 +115,7 @@ void gw_heap_rest(void)
         empty_cache(NULL);
         cache.room = MOST_CACHED_BYTES;
     }
-    unsigned so_far = atomic_load_explicit(&trims, memory_order_relaxed);
-    if (cache.trims_seen != so_far)
-        trim_own_arena();
-    cache.trims_seen = so_far;
+    gw_heap_follow_trims();
 }
 
 void gw_heap_expect_large_blocks(void)
@@ -119,20 +124,22 @@ void gw_heap_expect_large_blocks(void)
     free(block);
 }
 
-void gw_heap_trim(void)
+void gw_heap_trim(gw_trimming how)
 {
-    enum { LEAST_PAUSE_MS = 2000, PAUSE_IN_TRIMS = 1000 };
-    static _Atomic gw_time due;
+    static struct {
+        const gw_time least_pause, pause_in_trims;
+        _Atomic gw_time due;
+    } paces[] = {[GW_TRIM_NOW_AND_THEN] = {2000 * GW_MILLISECOND, 1000, 0},
+                 [GW_TRIM_OFTEN] = {50 * GW_MILLISECOND, 20, 0}};
     gw_time start = gw_now();
-    gw_time was_due = due;
-    if (start < was_due || !atomic_compare_exchange_strong(&due, &was_due, GW_NEVER))
+    gw_time was_due = paces[how].due;
+    if (start < was_due || !atomic_compare_exchange_strong(&paces[how].due, &was_due, GW_NEVER))
         return;
     gw_time worked = gw_thread_time(); /* on a busy machine the clock would count others' turns */
     malloc_trim(0);
     trims++;
-    gw_time pause = (gw_thread_time() - worked) * PAUSE_IN_TRIMS;
-    gw_time least = (gw_time)LEAST_PAUSE_MS * GW_MILLISECOND;
-    due = start + (pause > least ? pause : least);
+    gw_time pause = (gw_thread_time() - worked) * paces[how].pause_in_trims;
+    paces[how].due = start + (pause > paces[how].least_pause ? pause : paces[how].least_pause);
 }
 
 static size_t limit_in(const char *path)

@@ -23,7 +23,7 @@ void *gw_value_create(gw_scope *scope, gw_kind kind, size_t size, void (*destroy
     gw_value *value = gw_scope_create(scope, size, destroy);
     if (value) {
         value->kind = kind;
-        value->weight = size;
+        value->weight = size + GW_BLOCK_WEIGHT;
     }
     return value;
 }

@@ -5,6 +5,10 @@
 
 #include <gradwire/value.h>
 
+/* What a block of memory weighs besides its size. A number's 40 bytes take 100, with malloc's slack
+ * and its places in a scope and a list, and up to twice that among the arenas of many threads. */
+enum { GW_BLOCK_WEIGHT = 160 };
+
 struct gw_value {
     gw_object object;
     gw_kind kind;

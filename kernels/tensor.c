@@ -47,7 +47,8 @@ bool gw_tensor_recount(gw_scope *scope, gw_tensor *view)
 {
     if (!gw_layout_count(scope, &view->layout, &view->count))
         return false;
-    view->value.weight = sizeof *view + (gw_has_elements(view) ? bytes_of(view) : 0);
+    view->value.weight = sizeof *view + GW_BLOCK_WEIGHT +
+                         (gw_has_elements(view) ? bytes_of(view) + GW_BLOCK_WEIGHT : 0);
     if (!view->count) /* so that it points into the buffer */
         view->offset = 0;
     return true;

@@ -263,8 +263,11 @@ static void on_tick(gw_node *node, void *unused)
         is_stuck = grant->user && grant->user->awaited;
     }
     state->stuck_ticks = is_stuck ? state->stuck_ticks + 1 : 0;
+    bool is_flooded = state->used - state->widened > node->settings.budget_bytes / 4;
     answer_asks(node);
     pthread_mutex_unlock(&node->lock);
+    if (is_flooded) /* each thread that reads would come to keep a burst of requests in its arena */
+        gw_heap_trim(GW_TRIM_OFTEN);
 }
 
 static void on_gone(gw_node *node, void *unused, uint32_t peer)

@@ -55,7 +55,7 @@ static void act_on(gw_node *node, gw_transport_event *event)
     if (event->kind == GW_TRANSPORT_TICK) {
         gw_buffers_trim(gw_now());
         if (node->settings.role == GW_ROLE_SERVER) /* a worker's heap is mostly its program's */
-            gw_heap_trim();
+            gw_heap_trim(GW_TRIM_NOW_AND_THEN);
     }
     for (size_t i = 0; i < node->services.count; i++) {
         const gw_service *service = node->services.items[i].service;

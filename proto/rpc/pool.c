@@ -125,6 +125,7 @@ static void run(gw_node *node, gw_task *task, gw_time *now)
     gw_time arrived = task->has_worked ? 0 : task->cause.arrived;
     *now = gw_task_run(task);
     current_node = NULL;
+    gw_heap_follow_trims();
 
     pthread_mutex_lock(&node->lock);
     if (pace)

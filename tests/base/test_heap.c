@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { BLOCK = 8 << 10, BLOCK_COUNT = 128 };
+enum { BLOCK = 8 << 10, BLOCK_COUNT = 1024 };
 
 typedef struct residence {
     bool before_trim, after_trim;
@@ -29,7 +29,7 @@ static void *peak_and_rest(void *result)
         gw_free(blocks[i]);
     gw_heap_rest();
     seen->before_trim = is_resident(blocks[BLOCK_COUNT / 2]);
-    gw_heap_trim();
+    gw_heap_trim(GW_TRIM_NOW_AND_THEN);
     gw_heap_rest();
     seen->after_trim = is_resident(blocks[BLOCK_COUNT / 2]);
     return NULL;

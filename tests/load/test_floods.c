@@ -1,5 +1,6 @@
 /* Callers that are much faster than a server's function do not fill its memory. */
 #include "base/scope.h"
+#include "base/value.h"
 #include "tests/support/footprint.h"
 #include "tests/support/job.h"
 
@@ -11,18 +12,23 @@ typedef struct flood {
     int callers, calls; /* the calls are shared out among the callers */
     int64_t bytes, work_microseconds;
     bool is_one_way;
+    bool is_a_list; /* of a number for each 32 bytes, in place of a tensor */
 } flood;
 
-/* Twice the budget. Small requests lie in the malloc arena of whichever thread read them, and each
- * arena keeps its own peak. With no bound, the least of these floods would take 900 MiB. */
+/* Twice the budget, since freed memory goes back only a tick later. With no bound, each of these
+ * floods would take several times that. */
 static const double most_mib = 128;
 
-enum { ONE_CALLER, SIX_CALLERS, ONE_WAY, SIX_ONE_WAY, TINY_ONE_WAY };
+enum { ONE_CALLER, SIX_CALLERS, ONE_WAY, SIX_ONE_WAY, TINY_ONE_WAY, MIDDLING, LISTS };
 
 static const flood floods[] = {
-    [ONE_CALLER] = {1, 3000, 1 << 20, 3000, false}, [SIX_CALLERS] = {6, 3000, 1 << 20, 3000, false},
-    [ONE_WAY] = {1, 3000, 1 << 20, 3000, true},     [SIX_ONE_WAY] = {6, 3000, 1 << 20, 3000, true},
-    [TINY_ONE_WAY] = {2, 400000, 1, 30, true},
+    [ONE_CALLER] = {1, 3000, 1 << 20, 3000, false, false},
+    [SIX_CALLERS] = {6, 3000, 1 << 20, 3000, false, false},
+    [ONE_WAY] = {1, 3000, 1 << 20, 3000, true, false},
+    [SIX_ONE_WAY] = {6, 3000, 1 << 20, 3000, true, false},
+    [TINY_ONE_WAY] = {2, 400000, 1, 30, true, false},
+    [MIDDLING] = {2, 60000, 12 << 10, 100, true, false}, /* too small for the pool of buffers */
+    [LISTS] = {2, 60000, 16 << 10, 200, true, true},
 };
 
 static atomic_int consumed_calls;
@@ -53,14 +59,23 @@ static void offer(gw_node *node)
     assert_ok(gw_register(node, "consumed", consumed, NULL));
 }
 
+static gw_value *payload_for(gw_scope *scope, const flood *plan)
+{
+    if (!plan->is_a_list)
+        return noise(scope, 1, GW_F32, GW_SHAPE((plan->bytes + 3) / 4));
+    gw_row numbers = {.scope = scope};
+    for (int64_t i = 0; i < plan->bytes / 32; i++)
+        gw_row_add(&numbers, gw_float(scope, (double)i));
+    return gw_list(scope, gw_row_args(&numbers));
+}
+
 /* A caller's main. It is no function of a node, whose calls could draw on the server's reserve. */
 static int pour(const flood *plan)
 {
     gw_node *node = gw_node_create(NULL);
     gw_node_join(node);
     gw_scope *scope = gw_scope_begin(node, NULL);
-    gw_args args = GW_ARGS(gw_int(scope, plan->work_microseconds),
-                           noise(scope, 1, GW_F32, GW_SHAPE((plan->bytes + 3) / 4)));
+    gw_args args = GW_ARGS(gw_int(scope, plan->work_microseconds), payload_for(scope, plan));
     for (int i = 0; i < plan->calls / plan->callers; i++) {
         if (plan->is_one_way)
             gw_send(scope, "sink", "consume", args);
@@ -131,6 +146,18 @@ static void tiny_one_way_calls_take_bounded_memory(void **state)
     withstand(TINY_ONE_WAY);
 }
 
+static void lists_of_many_small_values_take_bounded_memory(void **state)
+{
+    (void)state;
+    withstand(LISTS);
+}
+
+static void calls_of_middling_size_take_bounded_memory(void **state)
+{
+    (void)state;
+    withstand(MIDDLING);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 2)
@@ -143,6 +170,8 @@ int main(int argc, char **argv)
         job_test(large_one_way_calls_from_one_caller_take_bounded_memory),
         job_test(large_one_way_calls_from_six_callers_take_bounded_memory),
         job_test(tiny_one_way_calls_take_bounded_memory),
+        job_test(calls_of_middling_size_take_bounded_memory),
+        job_test(lists_of_many_small_values_take_bounded_memory),
     };
     enter_sandbox();
     return cmocka_run_group_tests(tests, NULL, NULL);
