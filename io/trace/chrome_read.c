@@ -21,9 +21,16 @@ enum {
 
 typedef GW_ARRAY(char) piece;
 
+/* All that is kept of an event's tree. */
+typedef struct reading {
+    enum { DAMAGED, NO_SPAN, A_SPAN } verdict;
+    gw_span span;                  /* without its texts */
+    json_t *name, *shapes, *feeds; /* held */
+} reading;
+
 typedef struct queued_event {
     size_t number, start, length;
-    json_t *parsed;
+    reading read;
 } queued_event;
 
 typedef struct reader {
@@ -56,10 +63,14 @@ static int64_t integer_in(const json_t *object, const char *key)
     return whole(json_object_get(object, key));
 }
 
+static const char *text_of(const json_t *string)
+{
+    return json_is_string(string) ? json_string_value(string) : "";
+}
+
 static const char *text_in(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
+    return text_of(json_object_get(object, key));
 }
 
 static uint8_t index_among(const char *const *names, uint8_t count, const char *name)
@@ -70,10 +81,13 @@ static uint8_t index_among(const char *const *names, uint8_t count, const char *
     return index;
 }
 
-static bool add_span(gw_scope *scope, gw_timeline *timeline, const json_t *event)
+static reading read_event(const json_t *event)
 {
-    if (strcmp(text_in(event, "cat"), GW_ARROW_CARRIER) == 0)
-        return true;
+    if (!json_is_object(event))
+        return (reading){.verdict = DAMAGED};
+    if (strcmp(text_in(event, "ph"), "X") != 0 ||
+        strcmp(text_in(event, "cat"), GW_ARROW_CARRIER) == 0)
+        return (reading){.verdict = NO_SPAN};
     const json_t *args = json_object_get(event, "args");
     const char *style = text_in(args, "style");
     gw_span span = {
@@ -89,16 +103,31 @@ static bool add_span(gw_scope *scope, gw_timeline *timeline, const json_t *event
         .has_failed = json_is_true(json_object_get(args, "failed")),
     };
     if (span.kind == GW_SPAN_FEED || !span.id || !span.node)
-        return false;
+        return (reading){.verdict = DAMAGED};
     span.end = span.start + time_in(event, "dur");
     span.arrived = json_object_get(args, "arrived") ? time_in(args, "arrived") : span.start;
     span.origin = (uint64_t)integer_in(args, span.kind == GW_SPAN_BACKWARD ? "forward" : "call");
     span.amount = integer_in(args, span.kind == GW_SPAN_STEP ? "step" : "bytes");
-    span.name = gw_timeline_intern(scope, timeline, text_in(event, "name"));
-    span.details = gw_timeline_intern(scope, timeline, text_in(args, "shapes"));
-    const json_t *feeds = json_object_get(args, "feeds");
-    for (size_t i = 0; i < json_array_size(feeds); i++)
-        gw_timeline_add_feed(scope, timeline, span.id, (uint64_t)whole(json_array_get(feeds, i)));
+    return (reading){A_SPAN, span, json_incref(json_object_get(event, "name")),
+                     json_incref(json_object_get(args, "shapes")),
+                     json_incref(json_object_get(args, "feeds"))};
+}
+
+static void forget(reading *read)
+{
+    json_decref(read->name);
+    json_decref(read->shapes);
+    json_decref(read->feeds);
+}
+
+static bool add_span(gw_scope *scope, gw_timeline *timeline, const reading *read)
+{
+    gw_span span = read->span;
+    span.name = gw_timeline_intern(scope, timeline, text_of(read->name));
+    span.details = gw_timeline_intern(scope, timeline, text_of(read->shapes));
+    for (size_t i = 0; i < json_array_size(read->feeds); i++)
+        gw_timeline_add_feed(scope, timeline, span.id,
+                             (uint64_t)whole(json_array_get(read->feeds, i)));
     return span.start >= 0 && span.arrived >= 0 && gw_timeline_add(scope, timeline, &span);
 }
 
@@ -115,13 +144,16 @@ static bool is_for_viewers(const char *event, size_t length)
            starts_with(event, length, "{\"ph\":\"X\",\"cat\":\"" GW_ARROW_CARRIER "\"");
 }
 
-/* A thread frees what it parsed the last time, which malloc does far more quickly. */
+/* A tree is read and freed while it is in this core's cache. The thread also frees what it kept the
+ * last time, which malloc does far more quickly than for another's. */
 static void parse_events(void *state, size_t begin, size_t end)
 {
     reader *self = state;
     for (queued_event *each = self->queue + begin; each < self->queue + end; each++) {
-        json_decref(each->parsed);
-        each->parsed = json_loadb(self->event.items + each->start, each->length, 0, NULL);
+        forget(&each->read);
+        json_t *event = json_loadb(self->event.items + each->start, each->length, 0, NULL);
+        each->read = read_event(event);
+        json_decref(event);
     }
 }
 
@@ -130,9 +162,9 @@ static void take_queue(gw_scope *scope, reader *self)
 {
     gw_cpu_share_out(self->queued, EVENT_COST, parse_events, self);
     for (size_t i = 0; i < self->queued && gw_ok(scope); i++) {
-        const json_t *event = self->queue[i].parsed;
-        if (json_is_object(event) &&
-            (strcmp(text_in(event, "ph"), "X") != 0 || add_span(scope, self->timeline, event)))
+        const reading *read = &self->queue[i].read;
+        if (read->verdict == NO_SPAN ||
+            (read->verdict == A_SPAN && add_span(scope, self->timeline, read)))
             continue;
         if (!self->first_bad_event || self->queue[i].number < self->first_bad_event)
             self->first_bad_event = self->queue[i].number;
@@ -149,7 +181,7 @@ static void take_event(gw_scope *scope, reader *self)
         return;
     }
     queued_event *next = &self->queue[self->queued++];
-    *next = (queued_event){self->events, self->event_start, length, next->parsed};
+    *next = (queued_event){self->events, self->event_start, length, next->read};
     self->event_start = self->event.count;
     if (self->queued == QUEUED_EVENTS || self->event.count > LONGEST_PIECE / 2)
         take_queue(scope, self);
@@ -281,7 +313,7 @@ gw_timeline *gw_chrome_read(gw_scope *scope, const char *uri)
     take_queue(scope, &self);
     conclude(scope, &self);
     for (size_t i = 0; i < QUEUED_EVENTS; i++)
-        json_decref(self.queue[i].parsed);
+        forget(&self.queue[i].read);
     GW_CLEAR(self.rest);
     GW_CLEAR(self.event);
     gw_timeline_resolve(scope, self.timeline);
