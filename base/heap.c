@@ -102,7 +102,7 @@ static void trim_own_arena(void)
 void gw_heap_follow_trims(void)
 {
     unsigned so_far = atomic_load_explicit(&trims, memory_order_relaxed);
-    if (MOST_CACHED_BYTES && cache.is_on && cache.trims_seen != so_far)
+    if (cache.is_on && cache.trims_seen != so_far)
         trim_own_arena();
     cache.trims_seen = so_far;
 }

@@ -35,8 +35,7 @@ bool gw_visit_plan(gw_scope *scope, gw_visit *visit, size_t part)
     return true;
 }
 
-/* These are always inline, since GCC drops a call to a function that does nothing but prefetch. */
-
+/* These three must be inline, since GCC drops a call to a function that only prefetches. */
 GW_INLINE void prefetch_floats(const float *floats, size_t count)
 {
     for (size_t at = 0; at < gw_smaller(count * sizeof(float), MOST_PREFETCHED); at += LINE)
