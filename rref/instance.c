@@ -151,10 +151,7 @@ gw_future *gw_call_method_async(gw_scope *scope, gw_value *object, const char *m
 {
     gw_row all = {.scope = scope};
     uint32_t owner = prepare(&all, object, method, args);
-    gw_future *future = gw_call_start(scope, owner, METHOD, gw_row_args(&all), GW_WITH_CONTEXT);
-    if (future) /* for its errors */
-        gw_text_copy(future->function, sizeof future->function, method);
-    return future;
+    return gw_call_known_as(scope, owner, METHOD, gw_row_args(&all), method);
 }
 
 gw_value *gw_call_method(gw_scope *scope, gw_value *object, const char *method, gw_args args)

@@ -158,24 +158,31 @@ static void send_call(gw_scope *sender, uint32_t to, gw_envelope *envelope, gw_a
         gw_admission_give_back(sender->node, to, envelope);
 }
 
+typedef struct manner {
+    gw_call_flags flags;
+    gw_call_style style;
+    gw_buffer *landing; /* may be NULL */
+    const char *alias;  /* may be NULL */
+} manner;
+
 static gw_future *start_call(gw_scope *scope, uint32_t to, const char *function, gw_args args,
-                             gw_call_flags flags, gw_buffer *landing, gw_call_style style)
+                             manner how)
 {
     gw_future *future = gw_future_create(scope, GW_FUTURE_CALL);
     if (!future)
         return NULL;
     gw_scope sender;
     gw_envelope envelope = {.call = future->number};
-    init_sender(&sender, scope, flags);
+    init_sender(&sender, scope, how.flags);
     future->context = gw_object_retain(sender.context);
     future->to = to;
-    future->landing = gw_object_retain(landing);
+    future->landing = gw_object_retain(how.landing);
     future->started_at = gw_rough_now();
     future->deadline = sender.deadline;
     future->is_unseen = !scope->spans;
-    if (name_call(&sender, function, future->function)) {
-        memcpy(envelope.function, future->function, sizeof envelope.function);
-        send_call(&sender, to, &envelope, args, flags, future, style);
+    if (name_call(&sender, function, envelope.function)) {
+        gw_text_copy(future->function, sizeof future->function, how.alias ? how.alias : function);
+        send_call(&sender, to, &envelope, args, how.flags, future, how.style);
     }
     if (!gw_ok(&sender))
         gw_future_finish(future, NULL, &sender.error);
@@ -186,7 +193,14 @@ static gw_future *start_call(gw_scope *scope, uint32_t to, const char *function,
 gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                         gw_call_flags flags, gw_buffer *landing)
 {
-    return start_call(scope, to, function, args, flags, landing, GW_STYLE_ASYNC);
+    return start_call(scope, to, function, args, (manner){flags, GW_STYLE_ASYNC, landing, NULL});
+}
+
+gw_future *gw_call_known_as(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                            const char *alias)
+{
+    return start_call(scope, to, function, args,
+                      (manner){GW_WITH_CONTEXT, GW_STYLE_ASYNC, NULL, alias});
 }
 
 gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_args args,
@@ -317,8 +331,8 @@ gw_value *gw_call_and_wait(gw_scope *scope, uint32_t to, const char *function, g
     gw_scope_init_child(&call, scope);
     if (!GW_RESERVE(scope->owned, 1)) /* now, while a failure still means that it did not run */
         gw_scope_no_memory(&call);
-    gw_value *result =
-        gw_wait(&call, start_call(&call, to, function, args, flags, NULL, GW_STYLE_SYNC));
+    manner how = {flags, GW_STYLE_SYNC, NULL, NULL};
+    gw_value *result = gw_wait(&call, start_call(&call, to, function, args, how));
     return gw_scope_leave_child(&call, scope, result);
 }
 

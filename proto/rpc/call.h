@@ -22,6 +22,9 @@ gw_future *gw_call_start(gw_scope *scope, uint32_t to, const char *function, gw_
  * a copy. The landing may be NULL. */
 gw_future *gw_call_into(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                         gw_call_flags flags, gw_buffer *landing);
+/* As gw_call_start with the context, for a call that errors and reports know by another name. */
+gw_future *gw_call_known_as(gw_scope *scope, uint32_t to, const char *function, gw_args args,
+                            const char *alias);
 gw_value *gw_call_and_wait(gw_scope *scope, uint32_t to, const char *function, gw_args args,
                            gw_call_flags flags);
 /* To the head, as control. If another takes its place meanwhile, that one is called in turn, so the

@@ -24,16 +24,16 @@ struct gw_future {
     /* Like `adapt`. If not 0, it fails soon after this time, with a better reason than a waiter
      * could give. */
     gw_time gives_up_at;
+    bool is_unnamed; /* like `adapt`: in errors, since its starter has more to say */
 
-    /* A call's. */
+    /* A call's. Other threads may read these from the moment that it is sent. */
     void *context; /* held; the reply's tensors are recorded in it */
     _Atomic uint32_t to;
     bool outlives_callee;         /* see gw_call_prepare; under the node's lock */
-    uint64_t span;                /* the one that sent it, or 0 */
+    _Atomic uint64_t span;        /* the one that last sent it, or 0 */
     gw_time started_at, deadline; /* the former is rough */
     bool is_unseen;               /* it only looks on at the job */
     uint8_t device;               /* its scope's, for the reply's tensors from a GPU */
-    bool is_unnamed;              /* in errors, since its starter has more to say */
     gw_buffer *landing; /* held: where a result's one large tensor of that size is to arrive */
     char function[GW_MAX_FUNCTION_NAME + 1];
 

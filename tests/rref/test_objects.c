@@ -57,12 +57,25 @@ DRAINING_TEST(mistakes_with_objects_are_named)
     assert_eventually(ask(scope, "server0", "tallies") == 1);
 }
 
+/* The node's own thread fails the call, so ThreadSanitizer sees whether it had its name by then. */
+DRAINING_TEST(a_method_that_times_out_unattended_is_named)
+{
+    gw_value *tally = CALL(scope, "server0", "tally", gw_int(scope, 0));
+    gw_scope *hurried = gw_scope_nest(scope, &GW_SCOPE_OPTIONS(.timeout_ms = 100));
+    gw_future *late = gw_call_method_async(hurried, tally, "gate", GW_ARGS(gw_int(scope, 1)));
+    sleep_ms(500);
+    assert_fails(GW_ERR_TIMEOUT, "'gate' on server0", gw_wait(trial, late));
+    assert_ok(gw_scope_end(hurried));
+    gw_call(scope, "server0", "open_gate", GW_NO_ARGS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(methods_run_on_the_owner_in_all_three_styles_and_keep_their_state),
         cmocka_unit_test(an_object_ends_with_its_last_holder),
         cmocka_unit_test(mistakes_with_objects_are_named),
+        cmocka_unit_test(a_method_that_times_out_unattended_is_named),
     };
     return run_on_cluster(tests);
 }

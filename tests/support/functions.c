@@ -245,7 +245,8 @@ static void destroy_tally(void *total)
 /* (start): an object whose "add" gives the new total. "tallies" gives how many exist. */
 FUNCTION(tally)
 {
-    static const gw_method methods[] = {{"add", add_to_tally}, {"refuse", refuse}, {0}};
+    static const gw_method methods[] = {
+        {"add", add_to_tally}, {"refuse", refuse}, {"gate", gate}, {0}};
     _Atomic int64_t *total = malloc(sizeof *total);
     if (!total)
         return gw_fail(scope, GW_ERR_NO_MEMORY, "out of memory");
