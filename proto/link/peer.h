@@ -46,6 +46,7 @@ struct gw_transport {
     gw_faults *faults; /* usually NULL */
     uint64_t job;
     uint32_t id, head, last_given_id, referrer;
+    bool turns_newcomers_away;
     gw_address first_contact;
     uint64_t ticks, silence_ticks;
     gw_dict peers, forgotten;

@@ -90,8 +90,9 @@ static void drop(gw_transport *transport, gw_session *session, const gw_error *r
 {
     gw_peer_state *peer = session->peer;
     bool was_dialling = session->is_dialled && session->is_handshaking;
+    bool was_put_off = session->handshake.stage == GW_REFUSED && !is_final;
     if (was_dialling)
-        peer->shuns_memory = gw_link_shares_memory(session->connection);
+        peer->shuns_memory = gw_link_shares_memory(session->connection) && !was_put_off;
     gw_session_close(transport, session);
     if (!peer)
         return;
@@ -195,6 +196,8 @@ static gw_peer_state *admit(gw_transport *transport, gw_handshake *handshake, gw
     bool is_newcomer = !parties->dialler;
     if (is_newcomer && transport->id != transport->head) {
         refer_to_head(transport, handshake, error);
+    } else if (is_newcomer && transport->turns_newcomers_away) {
+        gw_error_set(error, GW_ERR_TIMEOUT, "the job at that address is ending");
     } else if (is_newcomer && transport->last_given_id == GW_LAST_NODE_ID) {
         gw_error_set(error, GW_ERR_LIMIT, "the job has run out of node ids");
     } else if (is_newcomer) {
@@ -283,7 +286,8 @@ static void on_packet(gw_transport *transport, gw_session *session, const gw_pac
     if (shake_hands(transport, session, packet, &error))
         return;
     bool is_routine = error.status == GW_ERR_CLOSED || error.status == GW_ERR_PEER_LOST ||
-                      error.status == GW_ERR_NOT_FOUND;
+                      error.status == GW_ERR_NOT_FOUND ||
+                      (error.status == GW_ERR_TIMEOUT && transport->turns_newcomers_away);
     if (packet->kind != GW_PACKET_REFUSAL)
         (is_stale || is_routine ? refuse_quietly : gw_session_refuse)(transport, session, &error);
     else if (!follow_referral(transport, session))

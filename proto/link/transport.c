@@ -307,6 +307,11 @@ void gw_transport_skip_ids(gw_transport *transport, uint32_t last_id)
     transport->last_given_id = last_id;
 }
 
+void gw_transport_turn_newcomers_away(gw_transport *transport)
+{
+    transport->turns_newcomers_away = true;
+}
+
 void gw_transport_watch(gw_transport *transport, uint32_t id)
 {
     gw_peer_state *peer =

@@ -55,6 +55,8 @@ uint64_t gw_transport_job(const gw_transport *transport);
 void gw_transport_follow(gw_transport *transport, uint32_t head);
 /* For a node that is to be the head: ids up to this one have been given. */
 void gw_transport_skip_ids(gw_transport *transport, uint32_t last_id);
+/* For a head that is about to close. Newcomers dial on, and find whoever has its address next. */
+void gw_transport_turn_newcomers_away(gw_transport *transport);
 /* Exchanges heartbeats with it from now on. */
 void gw_transport_watch(gw_transport *transport, uint32_t id);
 

@@ -292,6 +292,15 @@ static bool takes_job_along(gw_node *node)
     return gw_node_is_head(node) && (is_done || !gw_head_has_successor(node));
 }
 
+void gw_membership_expect_close(gw_node *node)
+{
+    if (!takes_job_along(node))
+        return;
+    pthread_mutex_lock(&node->lock);
+    gw_transport_turn_newcomers_away(node->transport);
+    pthread_mutex_unlock(&node->lock);
+}
+
 gw_status gw_node_close(gw_node *node)
 {
     if (!node)
@@ -299,6 +308,7 @@ gw_status gw_node_close(gw_node *node)
     if (node->self && node->settings.outlasts_workers && node->settings.role == GW_ROLE_WORKER)
         gw_node_wait(node); /* as a launcher of ours would, since its end is the job's */
     if (node->self) {
+        gw_membership_expect_close(node);
         gw_node_stop_serving(node);
         gw_tracing_finish(node);
         if (takes_job_along(node))

@@ -14,6 +14,10 @@ void gw_membership_stop_waiting(gw_node *node);
 /* (): the same, asked by another node. */
 #define GW_STOP_WAITING "gw.stop"
 
+/* For a node that is about to close. If the job is to end with it, it lets no more nodes in: they
+ * may be looking for the next job at this address. */
+void gw_membership_expect_close(gw_node *node);
+
 /* Once the workers of a fixed count are gone: whether any did not leave by closing its node. */
 bool gw_has_lost_a_worker(gw_node *node);
 

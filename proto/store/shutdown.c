@@ -74,14 +74,25 @@ static gw_value *serve_settle(gw_scope *scope, gw_args args, void *unused)
     return gw_int(scope, (int64_t)begun);
 }
 
-static void release_waiters(shutdown_state *state, const gw_error *error)
+static bool is_waiting(const shutdown_state *state, uint32_t id)
+{
+    for (size_t i = 0; i < state->waiters.count; i++) {
+        if (state->waiters.items[i]->from == id)
+            return true;
+    }
+    return false;
+}
+
+static void release_waiters(gw_node *node, shutdown_state *state, const gw_error *error)
 {
     pthread_mutex_lock(&state->lock);
+    if (is_waiting(state, node->id)) /* before any of the others can start anew */
+        gw_membership_expect_close(node);
     gw_request *own = NULL; /* last, since this node then closes, and the job with it */
     for (size_t i = 0; i < state->waiters.count; i++) {
         gw_request *waiter = state->waiters.items[i];
         gw_scope_fail_with(&waiter->task.scope, error);
-        if (waiter->from == waiter->task.scope.node->id && !own)
+        if (waiter->from == node->id && !own)
             own = waiter;
         else
             gw_request_finish(waiter, NULL);
@@ -104,17 +115,8 @@ static gw_value *coordinate(gw_task *task)
         after = sum_answers(&round, call_members(&round, "gw.settle", true));
         gw_scope_leave_child(&round, scope, NULL);
     }
-    release_waiters(((coordinator *)task)->state, &scope->error);
+    release_waiters(scope->node, ((coordinator *)task)->state, &scope->error);
     return NULL;
-}
-
-static bool is_waiting(const shutdown_state *state, uint32_t id)
-{
-    for (size_t i = 0; i < state->waiters.count; i++) {
-        if (state->waiters.items[i]->from == id)
-            return true;
-    }
-    return false;
 }
 
 /* With the node's lock held. Gives the names of the live workers that have yet to ask. */
@@ -184,7 +186,7 @@ static gw_value *serve_shutdown(gw_scope *scope, gw_args args, void *data)
 static void on_close(gw_node *node, void *state, gw_error *error)
 {
     (void)error;
-    release_waiters(state, &node->fate);
+    release_waiters(node, state, &node->fate);
 }
 
 static void report_missing(gw_node *node, void *data, gw_report *report)

@@ -1,5 +1,8 @@
 #include "base/scope.h"
+#include "proto/rpc/call.h"
+#include "proto/store/membership.h"
 #include "tests/support/cluster.h"
+#include "tests/support/functions.h"
 
 #include <pthread.h>
 
@@ -29,6 +32,81 @@ static void finish_leaving(leaver *self)
 {
     pthread_join(self->thread, NULL);
     assert_int_equal(self->status, GW_OK);
+}
+
+static void *close_node(void *node)
+{
+    gw_node_close(node);
+    return NULL;
+}
+
+static void *join_node(void *node)
+{
+    return gw_node_join(node) == GW_OK ? node : NULL;
+}
+
+/* A worker that starts its next job while the last one's head still has the port. */
+typedef struct early_bird {
+    gw_address_text address;
+    gw_node *node;
+    pthread_t thread;
+} early_bird;
+
+static void come_early(early_bird *self, const gw_node *last_head)
+{
+    self->address = last_head->address;
+    self->node = gw_node_create(&GW_NODE_OPTIONS(.join = self->address.text));
+    register_test_functions(self->node);
+    assert_int_equal(pthread_create(&self->thread, NULL, join_node, self->node), 0);
+    sleep_ms(1500); /* more refusals than would make it give up, if they counted */
+}
+
+static void assert_joins_the_next_job(early_bird *self)
+{
+    gw_node *head = joined(&GW_NODE_OPTIONS(.listen = self->address.text));
+    void *member;
+    pthread_join(self->thread, &member);
+    assert_non_null(member);
+    assert_ok(try_calling(self->node, "worker0"));
+    assert_ok(try_calling(head, "worker1"));
+    assert_ok(gw_node_close(self->node));
+    assert_ok(gw_node_close(head));
+}
+
+static void after_a_shutdown_a_quick_worker_waits_for_the_next_job_on_that_port(void **state)
+{
+    (void)state;
+    gw_node *head = joined(NULL);
+    leaver quick;
+    start_leaving(&quick, joined(&GW_NODE_OPTIONS(.join = gw_node_address(head))));
+    gw_scope *scope = gw_scope_begin(head, NULL); /* as if it were slow to go on and close */
+    gw_call_head(scope, "gw.store.shutdown", GW_NO_ARGS);
+    assert_ok(gw_scope_end(scope));
+    finish_leaving(&quick);
+    early_bird next;
+    come_early(&next, head);
+    assert_ok(gw_node_close(head));
+    assert_joins_the_next_job(&next);
+}
+
+static void a_head_that_is_closing_leaves_a_newcomer_to_the_next_job(void **state)
+{
+    (void)state;
+    gw_node *head = joined(NULL);
+    gw_node *member = joined(&GW_NODE_OPTIONS(.join = gw_node_address(head)));
+    gw_scope *scope = gw_scope_begin(member, NULL);
+    gw_send(scope, "worker0", "gate", GW_ARGS(gw_call(scope, "worker1", "next_gate", GW_NO_ARGS)));
+    gw_call(scope, "worker0", "echo", GW_NO_ARGS);
+    pthread_t closer;
+    assert_int_equal(pthread_create(&closer, NULL, close_node, head), 0);
+    assert_eventually(gw_job_is_ending(head));
+    early_bird next;
+    come_early(&next, head);
+    gw_call(scope, "worker1", "open_gate", GW_NO_ARGS); /* the two share a process */
+    gw_scope_end(scope);
+    pthread_join(closer, NULL);
+    assert_ok(gw_node_close(member));
+    assert_joins_the_next_job(&next);
 }
 
 static atomic_int hops;
@@ -148,6 +226,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(idle_workers_serve_all_the_work_of_a_busy_one_before_anyone_leaves),
+        cmocka_unit_test(after_a_shutdown_a_quick_worker_waits_for_the_next_job_on_that_port),
+        cmocka_unit_test(a_head_that_is_closing_leaves_a_newcomer_to_the_next_job),
         cmocka_unit_test(a_dead_worker_does_not_hold_up_the_shutdown_and_a_missing_one_is_named),
         cmocka_unit_test(
             references_that_are_still_held_are_released_and_strict_checking_reports_them),
