@@ -41,7 +41,15 @@ static void measure_steps(gw_scope *scope, const gw_steps *steps, gw_trainer *tr
         trainer->slowest = gw_span_duration(step);
         if (seen[step->node]++ == (trainer->steps - 1) / 2)
             trainer->median = trainer->slowest;
+        if (trainer->steps >= LEAST_STEPS &&
+            (!trainer->warm_up || step->start < trainer->warm_up->start))
+            trainer->warm_up = step;
     }
+}
+
+static size_t warm_steps(const gw_trainer *trainer)
+{
+    return trainer->steps - (trainer->warm_up != NULL);
 }
 
 /* Equals take turns at being last, so a straggler must stand out from the rest. */
@@ -83,15 +91,19 @@ const gw_trainer *gw_compare_trainers(gw_scope *scope, gw_steps *steps)
     if (!trainers || !delays)
         return NULL;
     measure_steps(scope, steps, trainers);
+    size_t counted = 0;
     GW_EACH_OF (const uint32_t, index, steps->all) {
         const gw_span *step = &timeline->spans.items[*index];
+        if (step == trainers[step->node].warm_up)
+            continue;
+        counted++;
         if (gw_ok(scope) && trainers[step->node].steps < steps->all.count)
             charge_delays(timeline, step, gw_critical_path(scope, steps, *index), delays);
     }
     for (size_t i = 0; i < tracks; i++) {
-        if (trainers[i].steps < steps->all.count)
-            trainers[i].delay =
-                (gw_time)(delays[i] / (double)(steps->all.count - trainers[i].steps));
+        size_t of_others = counted - warm_steps(&trainers[i]);
+        if (of_others)
+            trainers[i].delay = (gw_time)(delays[i] / (double)of_others);
     }
     judge(trainers, tracks);
     return gw_ok(scope) ? trainers : NULL;

@@ -44,6 +44,16 @@ static void a_slow_worker_that_holds_nobody_up_is_a_straggler_too(void **state)
                     "the program, in '<img src=x onerror=alert(1)> \"loading\"?[2J %s'\n");
 }
 
+static void anothers_slow_first_step_does_not_hide_a_straggler(void **state)
+{
+    (void)state;
+    assert_int_equal(run(JOB "--workers 2 --trace cold.json planted cold %d %d", DELAY_MS, STEPS),
+                     0);
+    const json_t *report = json_from("gradwire trace cold.json --json");
+    assert_int_equal(json_array_size(json_at(report, "stragglers")), 1);
+    assert_string_equal(text_at(report, "stragglers.0.node"), "worker1");
+}
+
 static void both_forms_of_a_stored_trace_give_the_same_report(void **state)
 {
     (void)state;
@@ -171,6 +181,7 @@ int main(void)
         cmocka_unit_test(the_report_names_the_node_and_the_cause_of_each_delay),
         cmocka_unit_test(it_still_does_with_a_clock_that_is_five_seconds_off),
         cmocka_unit_test(a_slow_worker_that_holds_nobody_up_is_a_straggler_too),
+        cmocka_unit_test(anothers_slow_first_step_does_not_hide_a_straggler),
         cmocka_unit_test(both_forms_of_a_stored_trace_give_the_same_report),
         cmocka_unit_test(a_cut_or_foreign_file_gets_a_clear_error),
         cmocka_unit_test(a_window_of_a_live_job_is_traced_from_outside),

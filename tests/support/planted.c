@@ -7,6 +7,7 @@
  *   room       a call to it must wait for room in its budget
  *   rounds, barrier, allreduce, alone
  *              in worker1's own code, and the workers meet in that way, or not at all
+ *   cold       as barrier, and worker0's first step takes four times as long as that
  *   none
  *
  * Worker0 prints its median step. The names are meant to trouble whatever shows them. */
@@ -84,9 +85,14 @@ static void crowd_last_server(gw_scope *scope)
 static void take_step(gw_scope *step, gw_value *weights, gw_optimizer *sgd, gw_group *group)
 {
     gw_scope *loading = gw_scope_nest(step, &GW_SCOPE_OPTIONS(.label = ODD_LABEL));
+    static bool is_warm;
+    bool has_barrier = is("barrier") || is("cold");
     if (gw_group_rank(group) == 1 &&
-        (is("rounds") || is("barrier") || is("allreduce") || is("alone")))
+        (is("rounds") || has_barrier || is("allreduce") || is("alone")))
         delay();
+    for (int i = 0; i < 4 && is("cold") && gw_group_rank(group) == 0 && !is_warm; i++)
+        delay();
+    is_warm = true;
     gw_value *x = gw_scope_return(loading, step, gw_ones(loading, GW_F32, GW_SHAPE(2, WIDTH)));
     if (is("queue") || is("room"))
         crowd_last_server(step);
@@ -95,7 +101,7 @@ static void take_step(gw_scope *step, gw_value *weights, gw_optimizer *sgd, gw_g
         gw_wait(step, gw_group_all_reduce_async(step, group, gw_ones(step, GW_F32, GW_SHAPE(LARGE)),
                                                 GW_REDUCE_SUM));
     gw_optimizer_step(step, sgd);
-    if (is("barrier"))
+    if (has_barrier)
         gw_barrier(step, gw_nil(step));
 }
 
